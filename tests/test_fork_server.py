@@ -22,7 +22,7 @@ def run(script, *arguments, **options):
     return subprocess.run(command, capture_output=True, text=True, **options)
 
 
-def test_it_has_the_callers_arguments_streams_environment_directory_and_umask(tmp_path):
+def test_a_forked_command_gets_the_callers_arguments_streams_environment_cwd_and_umask(tmp_path):
     script = (
         "import os, sys; print(sys.argv[1], input(), os.getenv('A'), os.getcwd(), os.umask(0));"
         "print('PYTEST_VERSION' in os.environ, file=sys.stderr)"
@@ -45,7 +45,7 @@ def test_it_has_the_callers_arguments_streams_environment_directory_and_umask(tm
         ("os.kill(os.getpid(), 15)", -15, ""),
     ],
 )
-def test_it_ends_as_the_command_does(ending, status, error):
+def test_a_forked_commands_exit_status_and_error_reach_the_caller(ending, status, error):
     done = run(f"import os, sys; {ending}")
 
     assert done.returncode == status
@@ -62,7 +62,7 @@ def test_a_signal_reaches_the_command(number, status):
     assert process.returncode == status
 
 
-def test_other_settings_of_the_interpreter_get_a_new_one(request):
+def test_different_interpreter_settings_start_a_fresh_interpreter(request):
     script = "import sys; print('dbos' in sys.modules)"
 
     assert run(script).stdout == f"{not request.config.option.no_fork_server}\n"

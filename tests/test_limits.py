@@ -122,7 +122,7 @@ def test_half_a_surrogate_pair_in_a_name_is_replaced():
     assert '"name":"\u00e9 ?..."' in job.model_dump_json()
 
 
-def test_long_output_between_tags_is_no_long_tag():
+def test_long_junit_output_does_not_hit_the_limit_on_tag_length():
     output = "a" * 17 * oversized.MB
     for text in (output, f"<![CDATA[{output}]]>"):
         case = f'<testcase name="a"><system-out>{text}</system-out></testcase>'

@@ -32,7 +32,7 @@ def test_logging_does_not_raise(fault):
 
 
 @pytest.mark.parametrize("error", [OSError, asyncio.CancelledError])
-async def test_a_chore_is_repeated_after_any_error_until_it_is_stopped(error):
+async def test_a_periodic_task_repeats_after_any_error_until_it_is_cancelled(error):
     calls = asyncio.Queue()
 
     async def chore():

@@ -35,7 +35,7 @@ async def proxy(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-async def test_the_server_reaches_github_and_receivers_through_it(proxy, idle_world):
+async def test_the_server_reaches_github_and_receivers_through_the_proxy(proxy, idle_world):
     async with receiving() as receivers:
         receivers.add_to(idle_world)
         idle_world.environ["HOOK_URL"] = named(receivers.url("hook"), "hooks.test")
@@ -48,7 +48,7 @@ async def test_the_server_reaches_github_and_receivers_through_it(proxy, idle_wo
     assert (set(proxy.hosts), proxy.logins) == ({"github.test", "hooks.test"}, {LOGIN})
 
 
-async def test_a_command_reads_a_run_through_it(proxy, monkeypatch):
+async def test_a_command_reads_a_run_through_the_proxy(proxy, monkeypatch):
     async with GitHub() as github:
         run = github.add_repository("acme/wheels").start_run("build.yml")
         monkeypatch.setenv("WHEELGATE_GITHUB_URL", named(github.url, "github.test"))
@@ -58,7 +58,7 @@ async def test_a_command_reads_a_run_through_it(proxy, monkeypatch):
     assert (facts.run_id, set(proxy.hosts)) == (run.id, {"github.test"})
 
 
-async def test_the_app_is_registered_through_it(proxy):
+async def test_app_registration_goes_through_the_proxy(proxy):
     async with GitHub() as github:
         with pytest.raises(Exception, match="GitHub answered 404 to POST /app-manifests/used/"):
             await convert(named(github.url, "github.test"), "used")
@@ -66,7 +66,7 @@ async def test_the_app_is_registered_through_it(proxy):
     assert proxy.hosts == ["github.test"]
 
 
-async def test_a_download_is_redirected_through_it_without_the_token(proxy):
+async def test_a_redirected_download_uses_the_proxy_without_the_token(proxy):
     from bot.sessions import open_session
 
     async def token(_refused):
@@ -83,7 +83,7 @@ async def test_a_download_is_redirected_through_it_without_the_token(proxy):
 
 
 @pytest.mark.parametrize("scheme", ["https", "http"])
-async def test_indexes_are_read_through_it(proxy, scheme):
+async def test_indexes_are_read_through_the_proxy(proxy, scheme):
     with serving({"/rocm/": (200, PAGE)}) as server:
         index = named(server.url, "index.test", scheme)
 
@@ -140,7 +140,7 @@ async def test_a_proxy_that_cannot_be_used_is_named_without_its_password(
         assert "hunter2" not in error
 
 
-def test_one_module_makes_sessions():
+def test_http_sessions_are_created_only_in_the_allowed_modules():
     root = Path(__file__).parents[1]
     files = [file for folder in ("bot", "handlers") for file in (root / folder).rglob("*.py")]
     makers = {f.relative_to(root).as_posix() for f in files if b"ClientSession(" in f.read_bytes()}

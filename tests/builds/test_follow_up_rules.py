@@ -36,7 +36,7 @@ def due(lines, minute=FRIDAY, *, built="success", released=False, **staged):
         ('after = "promotion"', []),
     ],
 )
-def test_a_rule_limits_what_follows_a_build(lines, families):
+def test_a_follow_up_rule_filters_by_family_ref_weekday_and_trigger(lines, families):
     assert [each.families for each in due(lines)] == families
 
 

@@ -14,7 +14,7 @@ def pushed(minute, platform="linux", python="3.12"):
     )
 
 
-def test_a_cell_stays_the_same_when_its_workflow_changes_platform():
+def test_a_newer_build_supersedes_an_older_one_after_a_platform_change():
     old, moved, other = pushed(0), pushed(1, "windows"), pushed(2, python="3.13")
     flying = InFlight([old], at(3))
 

@@ -8,7 +8,7 @@ from tests.chaos.storm import storm
 
 @pytest.mark.usefixtures("bucket")
 @pytest.mark.parametrize("setup", ["postgres", "sqlite"])
-async def test_kills_and_faults_lose_nothing_and_double_nothing(request, tmp_path, minio, setup):
+async def test_kills_and_faults_neither_lose_nor_duplicate_work(request, tmp_path, minio, setup):
     postgres = request.getfixturevalue("postgres") if setup == "postgres" else None
 
     outcome = await storm(tmp_path, minio, postgres, kills=2, seed=1)

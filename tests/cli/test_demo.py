@@ -19,7 +19,7 @@ def demo(*arguments):
     return json.loads(done.stdout), done.stderr
 
 
-def test_the_story_ships_the_green_cell_and_holds_the_other():
+def test_the_demo_ships_the_green_cell_and_holds_the_other():
     result, story = demo()
 
     assert result == {

@@ -69,7 +69,7 @@ def test_what_uv_installs_from_staging_has_the_digests_of_the_manifest(env, tmp_
     assert digests == {file.content_sha256 for file in manifest.files}
 
 
-def test_pip_matches_with_bytecode_and_a_record_that_is_false_and_incomplete(env, host, tmp_path):
+def test_a_pip_install_matches_despite_bytecode_and_an_inaccurate_record_file(env, host, tmp_path):
     listed = ["gone.py", "gone/", "gone\\too.py", "../../../bin/gone"]
     careless = write_wheel(tmp_path, "careless", {"careless/__init__.py": "a = 1"}, listed=listed)
     env.pip(host, careless)
@@ -134,7 +134,7 @@ def test_another_build_of_the_version_does_not_match_even_with_the_staged_record
     assert (env.matching(host), env.matching(rebuilt)) == ([], ["host"])
 
 
-def test_wheels_share_a_package_until_one_overwrites_the_other(env, host):
+def test_wheels_that_share_a_package_match_until_one_overwrites_the_others_file(env, host):
     same = {"host/__init__.py": EVERY_KIND["host/__init__.py"], "host/lib/a.kpack": "a"}
     device = write_wheel(Path("dist"), "device", same)
     patch = write_wheel(Path("dist"), "patch", {"host/lib/libhost.so": "other"})
@@ -214,7 +214,7 @@ def test_a_namespace_package_may_span_folders_that_hide_none_of_its_files(env, m
         (lambda info: (shutil.rmtree(info), put(info.with_name("host.egg-info"))), "no RECORD"),
     ],
 )
-def test_a_doubtful_install_has_no_match_and_says_why(damage, cause, env, host):
+def test_an_install_with_a_damaged_dist_info_does_not_match_and_says_why(damage, cause, env, host):
     env.uv(host, "--link-mode=copy")
     damage(env.site / "host-1.dist-info")
     assert env.matching(host) == []

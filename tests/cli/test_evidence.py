@@ -97,7 +97,7 @@ def test_credentials_in_an_install_report_are_left_out():
     assert (installed.url, installed.sha256) == ("http://127.0.0.1/a-1%2Bx.tar.gz", None)
 
 
-def test_another_file_is_not_taken_for_an_install_report(capsys):
+def test_a_file_that_is_not_a_pip_install_report_is_refused(capsys):
     Path("pip.json").write_text("[]")
     assert pack("*.xml", status=2).installed == ()
     assert "pip install --report" in capsys.readouterr().err
@@ -213,7 +213,7 @@ def test_a_call_for_each_suite_keeps_the_reports_of_the_calls_before(monkeypatch
 
 
 @pytest.mark.parametrize("second", ["ops.xml", "smoke.xml"], ids=["overwritten", "deleted"])
-def test_failures_of_an_earlier_call_outlast_their_report(second):
+def test_earlier_failures_are_kept_when_their_report_is_overwritten_or_deleted(second):
     Path("ops.xml").write_text(JUNIT)
     failures = pack("ops.xml").failures
     Path("ops.xml").unlink()

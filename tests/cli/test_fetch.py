@@ -152,7 +152,7 @@ def test_only_a_finished_and_intact_receipt_counts(local, url, fetch, dist, tmp_
     assert held(dist) == {}
 
 
-def test_a_receipt_can_bring_only_distributions_under_their_own_names(local, fetch, dist):
+def test_a_receipt_with_a_non_distribution_or_misnamed_file_is_refused(local, fetch, dist):
     receipt = local.promote(local.staged())
     [cell], first, home = receipt.cells, receipt.files[0], local.release.url
 
@@ -227,7 +227,7 @@ def test_a_download_that_breaks_off_is_an_outage_and_not_a_wrong_hash():
         (["file:///absent/", "--check=conda"], "pypi"),
     ],
 )
-def test_bad_arguments(fetch, arguments, said):
+def test_bad_arguments_exit_2_without_showing_a_password(fetch, arguments, said):
     done = fetch("4711-9f3a2c1e", *arguments)
     assert (done.status, said in done.err, "secret" in done.err) == (2, True, False)
 

@@ -82,7 +82,7 @@ def test_options_reach_the_files_and_doctor_finds_nothing(wheelgate, tmp_path):
     assert wheelgate("doctor", "--checkout", tmp_path, "--json").json["findings"] == []
 
 
-def test_the_guides_extension_is_one_run_on_four_machines(wheelgate, tmp_path):
+def test_the_guides_extension_plans_one_run_on_four_platforms(wheelgate, tmp_path):
     assert wheelgate(*EXTENSION, tmp_path).status == 0
     policy = policy_in(tmp_path)
     [run] = plan_runs(policy, "release", Selection(["v1.0"]))
@@ -194,7 +194,7 @@ def test_doctor_sees_a_matrix_that_cancels_its_other_jobs(wheelgate, tmp_path):
         ),
     ],
 )
-def test_each_cell_gets_its_torch_from_where_the_policy_looks_for_the_pin(
+def test_each_cell_installs_torch_from_the_index_that_the_policy_checks_pins_against(
     wheelgate, tmp_path, options, linux, macos, external
 ):
     platforms = ["--platform=linux", "--platform=macos"]
@@ -387,9 +387,7 @@ def test_the_schema_takes_good_policies_and_marks_a_misspelt_key(wheelgate):
     assert not validator.is_valid(tomllib.loads(changed("test_steps", "test_step")))
 
 
-def test_release_days_sets_the_nightlies_key_and_adds_a_right_to_delete_only_them(
-    wheelgate, tmp_path
-):
+def test_release_days_sets_retention_and_delete_permission_for_nightlies_only(wheelgate, tmp_path):
     options = ["--tags", "v*", "--repository", "a/b", "--bucket", "ours", "--release-days", "30"]
 
     assert "Give --ref too" in wheelgate("init", tmp_path, *options).err

@@ -15,7 +15,7 @@ def test_version_prints_the_projects_version_and_runs_nothing(wheelgate, more):
     assert (result.status, result.out, result.err) == (0, f"wheelgate {version}\n", "")
 
 
-def test_the_help_names_both_flags(wheelgate):
+def test_the_help_lists_the_version_and_help_flags(wheelgate):
     options = wheelgate().out.split("Options:")[1]
 
     assert "--version" in options

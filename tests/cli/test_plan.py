@@ -20,7 +20,7 @@ def plan(wheelgate, channel, *arguments, policy=THEROCK):
     return wheelgate("plan", "--policy", policy, "--channel", channel, *arguments)
 
 
-def test_exclusions_go_by_ref_and_platform(wheelgate):
+def test_exclusions_apply_by_ref_and_platform(wheelgate):
     refs = ["--ref=release/2.12", "--ref=release/2.13"]
     runs = plan(wheelgate, "fanout", *refs, "--python=3.12", "--json").json["runs"]
     cells = [cell for run in runs for cell in run["cells"]]

@@ -95,7 +95,7 @@ def stage_dist(site, *more):
     return run(["stage", "dist", *cell, "--to", site.staging, "--manifest", "m.json", *more])
 
 
-def test_case_67_the_log_names_each_file_that_is_staged_or_left_out(site, capsys):
+def test_the_log_names_each_file_that_is_staged_or_left_out(site, capsys):
     wheel = make_wheel(dist := site.scratch / "dist", "ext", "1.0+cu128", size=2_000_000)
     make_sdist(dist, "ext", "1.0")
     (dist / "libs.tar.gz").touch()
@@ -136,7 +136,9 @@ def test_a_long_upload_shows_its_progress(s3, capsys, monkeypatch, terminal):
         ("nonsense", 404, "--policy is not used"),
     ],
 )
-def test_a_build_that_will_wait_is_told_so(site, capsys, key, page, told):
+def test_stage_warns_if_the_release_will_wait_for_a_pinned_dependency(
+    site, capsys, key, page, told
+):
     extras = {"device-gfx906": ["torchaudio"], "dev": ["ruff==0.11.6"]}
     make_wheel(site.scratch / "dist", "torch", "1.0", requires=["sympy==1.0"], extras=extras)
     make_wheel(site.scratch / "dist", "torchaudio", "1.0")
@@ -192,7 +194,7 @@ def test_each_python_gets_a_manifest_and_all_share_one_index(site, flags):
         ("--python 3.11", "Give --manifest, or install wheelgate with its Action"),
     ],
 )
-def test_nothing_is_staged_if_the_pythons_or_the_records_have_no_place(site, capsys, flags, cause):
+def test_nothing_is_staged_if_the_python_or_manifest_option_is_wrong(site, capsys, flags, cause):
     assert run([*several_pythons(site), *flags.split()]) == 2
 
     assert cause in capsys.readouterr().err
@@ -213,7 +215,7 @@ def test_a_record_names_its_job_where_it_can(site, monkeypatch, check_run, runne
     assert (manifest.check_run_id, manifest.runner, manifest.run_attempt) == (*named, 2)
 
 
-def test_the_client_alone_says_that_policy_needs_the_whole_package(site, capsys):
+def test_the_standalone_client_warns_that_the_policy_option_needs_the_full_package(site, capsys):
     flags = ["--manifest", "records/", "--policy", "policy.toml"]
 
     assert job_client.run([*several_pythons(site), *flags]) == 0

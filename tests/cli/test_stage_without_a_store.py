@@ -29,7 +29,7 @@ def manifests():
     return [Manifest.from_json(path.read_text()) for path in sorted(Path("records").glob("*"))]
 
 
-def test_it_writes_a_manifest_for_each_python_and_nothing_else(stage):
+def test_stage_writes_a_manifest_for_each_python_and_nothing_else(stage):
     wheels = [wheel(Path("dist"), python) for python in ("3.12", "3.13")]
 
     assert stage("--platform=linux").status == 0
@@ -41,7 +41,7 @@ def test_it_writes_a_manifest_for_each_python_and_nothing_else(stage):
     assert "index_url" not in Path("out").read_text()
 
 
-def test_shared_files_are_of_no_cell(stage):
+def test_shared_files_get_one_manifest_for_any_platform_and_python(stage):
     make_wheel(Path("dist"), "front", "1.0")
     make_sdist(Path("dist"), "front", "1.0")
 
@@ -59,7 +59,7 @@ def test_shared_files_are_of_no_cell(stage):
         (["--platform=linux", "--url=http://127.0.0.1/"], "need --to"),
     ],
 )
-def test_a_mistake_is_named(stage, flags, said):
+def test_a_wrong_option_is_named_and_no_manifest_is_written(stage, flags, said):
     wheel(Path("dist"), "3.12")
 
     done = stage(*flags)

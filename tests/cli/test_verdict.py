@@ -80,7 +80,7 @@ def test_a_list_that_lacks_a_page_blocks(verdict):
     assert (result.status, "lacks 1 of the run's jobs" in result.out) == (1, True)
 
 
-def test_families_stand_in_for_the_channels(verdict):
+def test_the_families_option_overrides_the_channels_families(verdict):
     assert verdict(page(green()[:2])).status == 1
     assert verdict(page(green()[:2]), "--families", "gfx94X; gfx906").status == 0
 

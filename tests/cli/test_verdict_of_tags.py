@@ -16,7 +16,9 @@ NAMING_THE_REF = BY_JOBS.replace("cu{cuda} /", "cu{cuda} {ref} /")
     [(NAMING_THE_REF, [], 0), (BY_JOBS, ["--ref", TAG], 0), (BY_JOBS, [], 2)],
     ids=["named", "given", "unknown"],
 )
-def test_the_tag_comes_from_job_names_or_is_asked_for(wheelgate, tmp_path, policy, flags, status):
+def test_the_tag_comes_from_job_names_or_the_ref_option_is_required(
+    wheelgate, tmp_path, policy, flags, status
+):
     jobs = [job.model_dump(mode="json") for job in facts_of(green_run(terms_of(policy))).jobs]
     (tmp_path / "jobs.json").write_text(json.dumps({"total_count": len(jobs), "jobs": jobs}))
     (tmp_path / "policy.toml").write_text(policy)

@@ -51,11 +51,11 @@ def test_what_people_type_is_understood(line, values):
     assert read(line).values == values
 
 
-def test_a_sha_of_digits_alone_is_told_from_a_run_by_the_pull_requests_heads():
+def test_an_all_digit_word_is_a_commit_if_a_pull_request_head_starts_with_it():
     assert read("retry 12345678", ["12345678" + "a" * 32]).values == {"commit": ["12345678"]}
 
 
-def test_a_family_goes_by_its_name_up_to_the_dash_unless_two_share_that():
+def test_a_family_may_be_shortened_to_its_prefix_unless_that_is_ambiguous():
     policy = PRESUBMIT + '[families.gfx120X-all]\nrunners.linux = "gpu"\n'
     assert parse("gfx120x", ["family"], load_policy(policy)).all("family") == ["gfx120X-all"]
     policy += '[families.gfx120X-dgpu]\nrunners.linux = "gpu"\n'

@@ -29,7 +29,7 @@ def pins(path):
 
 
 @pytest.mark.parametrize("name", [f"requirements{x}.txt" for x in ("", "-s3", "-gate")])
-def test_the_pins_are_those_of_the_server_and_name_no_host(name):
+def test_the_actions_requirements_match_the_servers_and_contain_no_url(name):
     servers = pins("requirements.txt")
     del servers["python-dateutil"]  # That version needs Python 3.11.
     own = pins(f"config/action/{name}")
@@ -173,7 +173,7 @@ def failing_program(path):
 
 
 @slow
-def test_the_client_and_the_job_keep_out_of_each_others_way(job):
+def test_the_client_and_the_jobs_python_environment_are_isolated_from_each_other(job):
     subprocess.run([BASE, "-m", "venv", "--without-pip", job.root / "env"], check=True)
     for name in ("bot", "handlers", "packaging", "pinned", "zipfile"):
         (job.workspace / f"{name}.py").write_text("raise SystemExit('The job shadows it.')")
@@ -224,7 +224,7 @@ def test_a_python_without_pip_or_venv_is_enough(job, installer):
 
 
 @slow
-def test_a_python_of_the_tool_cache_serves_where_path_has_none(job):
+def test_the_tool_caches_python_is_used_if_path_has_none(job):
     (folder := job.root / "the cache/Python/3.12.1/x64/bin").mkdir(parents=True)
     (folder / "python").symlink_to(BASE)
 

@@ -109,7 +109,7 @@ def test_verdict_names_what_held_last_nights_run(verdict):
     assert (status, judged["targets"]["gfx1151"]) == (1, "failed")
 
 
-def test_the_cell_of_a_wrapped_release_passes(verdict, shared):
+def test_a_cell_passes_when_its_jobs_are_in_a_called_release_workflow(verdict, shared):
     jobs = (shared / "inputs/jobs-wrapped-release.json").read_text()
 
     _, cell = verdict(jobs)
@@ -134,7 +134,7 @@ def test_the_server_config_is_in_shadow_and_allows_the_policy(tmp_path):
         " --python 3.12",
     ],
 )
-def test_the_channels_of_the_first_releases_guide_still_answer(wheelgate, shared, command):
+def test_the_commands_of_the_first_releases_guide_still_work(wheelgate, shared, command):
     result = wheelgate(*shlex.split(command.format(shared)), f"--policy={ROOT}/config/therock.toml")
 
     assert (result.status, "release/2.1" in result.out) == (0, True)
@@ -165,7 +165,7 @@ def test_each_stream_stages_where_its_role_may_write_and_its_channel_reads():
         ("release / setup_matrix", False),
     ],
 )
-def test_only_the_notifiers_and_the_full_suites_starter_are_ignored(name, ignored):
+def test_only_notification_and_full_suite_dispatch_jobs_are_ignored(name, ignored):
     workflow = load_policy(THEROCK).workflows["linux-fanout"]
     assert matches_any(workflow.ignore_jobs, name) == ignored
 

@@ -10,7 +10,7 @@ def found(installation, *, shadow=False):
     return [(each.level, each.code) for each in access_findings(FULL, installation, shadow=shadow)]
 
 
-def test_what_setup_asks_for_is_enough_and_check_events_come_unasked():
+def test_the_permissions_from_setup_suffice_even_without_check_event_subscriptions():
     assert found(FULL) == found(FULL.replace(events=EVENTS[2:])) == []
 
 

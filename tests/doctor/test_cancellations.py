@@ -163,7 +163,7 @@ def test_a_group_is_judged_for_the_events_that_the_policy_gates(expression, shar
         ({"a": [1, 2], "include": [{"a": 1, "gpu": "x"}]}, "${{ matrix.gpu }}", []),
     ],
 )
-def test_a_jobs_group_must_tell_its_legs_apart(matrix, key, found):
+def test_a_jobs_concurrency_group_must_differ_for_each_matrix_entry(matrix, key, found):
     assert codes({"test": matrix_job(matrix, cancelling(RUN + key))}) == found
 
 
@@ -179,7 +179,7 @@ def test_jobs_that_only_wait_or_that_take_turns_cancel_nothing():
     assert "shared with job 'c'" in first.message
 
 
-def test_writing_what_the_findings_say_ends_them():
+def test_applying_the_suggested_remedies_clears_the_findings():
     found = findings({"test": matrix_job(SHARDS, "gpu")})
     assert [each.code for each in found] == [ACROSS, WITHIN]
     assert all("job 'test'" in each.message for each in found)
@@ -255,6 +255,6 @@ TREES = st.recursive(
 
 @settings(max_examples=100, deadline=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=8), TREES)
-def test_no_expression_or_matrix_hides_that_a_group_is_the_same_in_each_run(pieces, matrix):
+def test_a_group_shared_between_runs_is_found_for_any_expression_or_matrix(pieces, matrix):
     group = f"gpu-${{{{ {' '.join(pieces)} }}}}"
     assert ACROSS in codes({"test": matrix_job(matrix, group)})

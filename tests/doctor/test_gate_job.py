@@ -52,7 +52,7 @@ def doctor(wheelgate, tmp_path):
         ("name: passed\n      - uses: pypa", "name: sdist\n      - uses: pypa", "other files"),
     ],
 )
-def test_a_fault_is_an_error(doctor, old, new, expected):
+def test_each_fault_in_the_release_workflow_is_an_error(doctor, old, new, expected):
     [error] = (line for line in doctor((old, new)).splitlines() if expected in line)
     assert error.startswith("error")
 
@@ -71,7 +71,7 @@ def test_a_fault_is_an_error(doctor, old, new, expected):
         ("-m build --sdist", "-m build --sdist\n          twine upload -r testpypi dist/*"),
     ],
 )
-def test_another_sound_form_passes(doctor, old, new):
+def test_equivalent_correct_workflows_have_no_findings(doctor, old, new):
     assert doctor((old, new)) == ""
 
 

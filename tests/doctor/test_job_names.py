@@ -77,7 +77,7 @@ def found(result):
     return [f"{each['level']} {each['code']}" for each in result.json["findings"]]
 
 
-def test_a_policy_that_fits_gets_only_a_sentence_on_what_ships_together(doctor):
+def test_a_matching_policy_has_no_findings_and_a_note_on_what_ships_together(doctor):
     result = doctor()
 
     assert (result.status, found(result)) == (0, [])
@@ -96,11 +96,13 @@ def test_a_policy_that_fits_gets_only_a_sentence_on_what_ships_together(doctor):
         ("fail-fast: false, matrix: {", "matrix: {", ["warning fail_fast"]),
     ],
 )
-def test_one_change(doctor, old, new, expected):
+def test_a_changed_step_run_name_or_fail_fast_gives_the_expected_finding(
+    doctor, old, new, expected
+):
     assert found(doctor(old, new)) == expected
 
 
-def test_without_the_other_checkout_it_checks_what_it_can_and_lists_the_rest(doctor):
+def test_a_called_workflow_without_a_checkout_is_reported_as_skipped(doctor):
     result = doctor(called=())
 
     assert found(result) == ["skipped workflow_unread"]
@@ -116,12 +118,12 @@ def test_a_called_file_that_is_absent_or_calls_itself_is_named(doctor):
 
 
 @pytest.mark.parametrize("value", ["acme/ci", "ci=ci", "acme/ci=absent", "acme/ci=" + "a" * 5000])
-def test_a_wrong_called_is_refused(doctor, value):
+def test_an_invalid_called_option_is_refused(doctor, value):
     result = doctor(called=[f"--called={value}"])
     assert (result.status, "--called" in result.err) == (2, True)
 
 
-def test_an_onward_channel_and_an_axis_trip_nothing(doctor):
+def test_an_onward_channel_and_an_axis_cause_no_findings(doctor):
     policy = adding("channels.nightly", 'matrix = { cuda = ["126", "130"] }', FILES["policy.toml"])
     policy = changed("{ref}", "{ref}-{cuda}", policy) + (
         '[channels.stable]\nfrom = "nightly"\nrelease = "s3://wheels/stable/"\n'
@@ -149,7 +151,9 @@ CUTS = st.lists(st.tuples(st.integers(0, 9), st.integers(0, 4)), max_size=3)
 
 @settings(max_examples=150, derandomize=True)
 @given(st.text("ab /", max_size=9), CUTS, CUTS)
-def test_a_name_that_fits_is_never_an_error_whatever_its_expressions_hide(text, stars, expressions):
+def test_a_job_name_with_expressions_overlaps_every_pattern_that_it_could_match(
+    text, stars, expressions
+):
     pattern, name = hide(text, stars, "*"), hide(text, expressions, EXPRESSION)
 
     assert overlaps(pattern, name)

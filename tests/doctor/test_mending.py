@@ -32,7 +32,7 @@ def proposed(*names, policy=POLICY):
         (" / ", " (cuda) / "),
     ],
 )
-def test_after_a_change_of_the_workflow_the_proposal_is_the_patterns_with_that_change(old, new):
+def test_the_proposed_patterns_follow_a_change_in_the_job_names(old, new):
     names = ["setup", f"{CELL} / Configure", f"{CELL} / Build", f"{CELL} / Test | gfx94X"]
     found = proposed(*(name.replace(old, new) for name in names))
 
@@ -40,7 +40,7 @@ def test_after_a_change_of_the_workflow_the_proposal_is_the_patterns_with_that_c
     assert found == wanted
 
 
-def test_a_level_that_is_gone_is_dropped():
+def test_the_proposed_pattern_drops_a_caller_prefix_that_the_jobs_no_longer_have():
     wrapped = changed('_job = "py', '_job = "release / py')
     assert proposed(f"{CELL} / Build", policy=wrapped) == {"build_job": BUILD}
 

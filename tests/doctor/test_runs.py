@@ -53,7 +53,7 @@ def codes(*samples, **options):
     return [each.code for each in findings(*samples, **options)]
 
 
-def test_the_newest_run_with_a_good_build_counts():
+def test_patterns_are_checked_against_the_newest_run_with_a_green_build():
     assert codes(run(), run(BUILD, conclusion="failure"), run(BUILD, *TESTS), run("Old")) == []
 
 
@@ -61,7 +61,7 @@ def test_without_such_a_run_the_check_is_skipped_and_not_passed():
     assert codes() == codes(run(BUILD, conclusion="failure")) == ["no_recent_run"]
 
 
-def test_another_platforms_run_of_the_same_file_says_nothing_against_the_patterns():
+def test_another_platforms_run_of_the_same_workflow_is_not_a_pattern_mismatch():
     table = MINIMAL.split("\n\n")[2].replace("linux", "windows")
     policy = MINIMAL.replace('"linux-sm80"', '"linux-sm80", windows = "w"') + table
     windows = run(BUILD.replace("linux", "windows"))
@@ -179,7 +179,7 @@ def test_a_job_that_is_no_leg_of_its_family_is_an_error(policy, key, label):
     assert f"gfx1151 {label}" in finding.remedy
 
 
-def test_legs_are_checked_in_a_channel_of_many_cells_whose_job_names_hold_none():
+def test_a_missing_leg_is_found_even_if_job_names_do_not_identify_the_cell():
     policy = changed('build_job = "Build | py {python} | torch {ref}"', 'build_job = "B"', SHARDS)
     policy = changed('python = ["3.12"]\nsources', 'python = ["3.12", "3.13"]\nsources', policy)
     built, *tests = all_legs(policy)

@@ -55,7 +55,7 @@ def with_inputs(*lines):
     return changed("      id:\n", "".join(f"      {x}\n" for x in ["id:", *lines]), WORKFLOW)
 
 
-def test_a_pair_that_fits_has_no_findings():
+def test_a_matching_policy_and_workflow_have_no_findings():
     assert codes() == codes(FOR_FORKS) == []
 
 
@@ -170,12 +170,12 @@ TESTING = WORKFLOW + "  test: { steps: [run: wheelgate test -- pytest] }\n"
         ("needs: test, if: always()", ["warning job_not_ignored"]),
     ],
 )
-def test_a_job_that_comes_after_the_tests(job, expected):
+def test_a_job_after_the_tests_is_a_warning_if_it_publishes_or_always_runs(job, expected):
     found = findings(RELEASING, TESTING + f"  later: {{ {job} }}")
     assert [f"{each.level} {each.code}" for each in found] == expected
 
 
-def test_the_line_for_a_job_that_sums_up_the_others_ends_the_warning():
+def test_the_suggested_ignore_jobs_line_clears_the_summary_job_warning():
     workflow = (
         TESTING + "  all:\n    name: Green ${{ inputs.id }}\n    needs: test\n    if: always()"
     )
@@ -192,6 +192,6 @@ def test_a_file_that_is_no_workflow_is_named(text):
 
 @settings(max_examples=60)
 @given(st.integers(0, len(WORKFLOW)), st.integers(0, 30), st.text(":-[]{}&*!\n a", max_size=4))
-def test_any_slip_of_the_hand_gives_findings_and_no_crash(start, length, typed):
+def test_a_randomly_damaged_workflow_never_crashes_doctor(start, length, typed):
     found = findings(FOR_FORKS, WORKFLOW[:start] + typed + WORKFLOW[start + length :])
     assert all(each.message and each.remedy for each in found)

@@ -12,7 +12,7 @@ from tests.support.pulls import open_pull, started
 EXAMPLES = OCTOKIT / "webhooks-examples/api.github.com/index.json"
 
 
-async def test_real_payloads_of_every_subscribed_event_go_through(idle_world):
+async def test_real_payloads_of_every_subscribed_event_are_accepted(idle_world):
     if not EXAMPLES.exists():
         pytest.skip("@octokit/webhooks-examples is not installed in .tools")
     examples = {each["name"]: each["examples"] for each in json.loads(EXAMPLES.read_bytes())}

@@ -76,7 +76,7 @@ def policies(draw):
 
 @settings(max_examples=120)
 @given(policies(), st.data())
-def test_a_fault_in_one_cell_never_ships_it_and_holds_the_whole_version(policy, data):
+def test_a_faulty_cell_never_ships_and_with_run_scope_holds_every_cell(policy, data):
     terms = terms_of(policy)
     parts, cells = green_run(terms), {each.cell for each in planned(terms)}
     hit = data.draw(st.lists(st.sampled_from(list(parts)), max_size=1))
@@ -171,7 +171,7 @@ def test_the_any_placeholder_matches_within_one_level_of_a_name(name, values):
     assert (found and found.whole) == values
 
 
-def test_the_any_placeholder_swallows_no_part_of_a_known_family():
+def test_the_any_placeholder_matches_no_part_of_a_known_family_name():
     terms = runs.terms(
         changed("Test | {family} | {runner} / Test PyTorch | {family}", "{any}-{family}")
     )

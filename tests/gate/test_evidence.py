@@ -83,7 +83,7 @@ def warnings(result, policy=POLICY):
         ({"run_id": 8}, "evidence_foreign"),
     ],
 )
-def test_evidence_that_proves_nothing_blocks(change, code):
+def test_failed_empty_or_mismatched_evidence_blocks(change, code):
     assert (codes(verdict()), codes(verdict(**change))) == ([], [code])
 
 
@@ -133,7 +133,7 @@ def test_without_extras_device_wheels_are_found_by_name(policy, old):
     assert (codes(verdict(policy, old=old)), codes(wrong)) == ([], ["device_not_installed"])
 
 
-def test_an_environment_proves_nothing_if_a_file_differs_or_the_manifest_has_no_digests():
+def test_an_install_blocks_if_its_files_differ_or_the_manifest_has_no_digests():
     host, *devices = by_environment("torch", OWN, SHARED)
 
     assert codes(verdict(installed=(host.replace(content_sha256="x"), *devices))) == ["wrong_wheel"]
@@ -165,7 +165,7 @@ def test_a_package_that_no_test_installed_ships_with_a_warning_unless_it_must_be
     "line",
     ["require_evidence = true", 'must_install = ["torch"]', "min_tests = 1", "max_skipped = 1"],
 )
-def test_a_channel_that_releases_nothing_needs_evidence_only_if_it_asks(line):
+def test_a_channel_without_releases_needs_evidence_only_if_the_policy_requires_it(line):
     run = facts(green(), [manifest()])
 
     assert codes(judge(terms(NO_RELEASE), run)) == []

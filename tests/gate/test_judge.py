@@ -32,7 +32,7 @@ def fan_out(jobs, policy=POLICY, **fields):
     return judge(terms(policy, "fanout", "fanout"), facts(jobs, **fields))
 
 
-def test_every_target_passed():
+def test_a_run_whose_targets_all_pass_or_are_bypassed_passes():
     result = verdict([*green(), job("Notify", "skipped")])
 
     assert (result.state, result.jobs_alone, result.shipments) == ("passed", True, [])
@@ -47,7 +47,7 @@ def test_a_verdict_on_jobs_alone_needs_name_patterns():
     "conclusion",
     ["failure", "cancelled", "skipped", "neutral", "timed_out", "action_required", "novel", None],
 )
-def test_only_success_passes(conclusion):
+def test_any_job_conclusion_but_success_blocks(conclusion):
     tested = verdict([build(), gpu("gfx94X"), gpu("gfx1151", conclusion)])
     built = verdict([build(conclusion), gpu("gfx94X"), gpu("gfx1151")])
 
@@ -202,7 +202,7 @@ def test_what_github_is_still_writing_waits_for_ten_minutes(lagging, minute, sta
     assert verdict([*green()[:2], lagging], ended_at=at(30), read_at=at(minute)).state == state
 
 
-def test_a_run_without_jobs():
+def test_a_run_without_jobs_is_pending_and_blocks_once_it_ends():
     assert (verdict([]).state, codes(verdict([]))) == ("blocked", ["no_cells"])
     assert verdict([], finished=False).state == "pending"
 
@@ -213,7 +213,7 @@ def test_a_dispatched_run_that_built_something_else_blocks():
     assert (result.state, result.shipping) == ("blocked", [])
 
 
-def test_names_that_github_cut_short_are_read_against_the_dispatch():
+def test_truncated_job_names_are_resolved_from_the_dispatch_inputs():
     ref = "someone/" + "long-" * 30
     cut = job(f"Build | py 3.12 | torch {ref}"[:97] + "...")
     tests = [gpu(family, runner="r" * 200) for family in ("gfx94X", "gfx1151")]

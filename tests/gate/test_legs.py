@@ -76,7 +76,9 @@ def test_a_leg_is_retried_alone_and_the_others_keep_their_result():
         ("{family} {suite}", '{ suite = ["unit"] }', "{} unit", "gfx94X slow"),
     ],
 )
-def test_a_sibling_that_the_policy_does_not_name_counts(pattern, matrix, own, sibling, end, state):
+def test_a_shard_or_variant_that_the_policy_does_not_list_must_pass_too(
+    pattern, matrix, own, sibling, end, state
+):
     tests = [job(own.format(family), start=20, steps=STEPS) for family in ("gfx94X", "gfx1151")]
     jobs = [build(), *tests, job(sibling, end, start=20)]
 
@@ -92,7 +94,7 @@ def test_a_sibling_does_not_stand_in_for_the_job_that_the_policy_names():
     assert codes(verdict(policy, [build(), *tests])) == ["test_missing"]
 
 
-def test_shards_that_one_placeholder_swallows_block():
+def test_shards_that_the_job_pattern_cannot_tell_apart_block():
     policy = with_legs("Test {family} {runner}", None)
     names = ("Test gfx94X shard 1", "Test gfx94X shard 2", "Test gfx1151 shard 1")
 
@@ -142,7 +144,7 @@ def test_a_matrix_that_names_no_jobs_is_refused(pattern, matrix, words):
         ("min_tests = 0", "greater than or equal to 1"),
     ],
 )
-def test_a_limit_that_cannot_hold_is_refused(line, words):
+def test_an_invalid_test_requirement_is_refused(line, words):
     with pytest.raises(BadInput, match=words):
         load_policy(adding("workflows.linux", line))
 
@@ -177,7 +179,7 @@ channels.c = { observe = ["push"], workflows = ["w"], python = ["3.12"], refs = 
         ),
     ],
 )
-def test_other_projects_job_lists(
+def test_job_lists_of_other_projects_give_the_expected_legs_and_verdict(
     wheelgate, shared, tmp_path, file, families, workflow, status, legs
 ):
     known = ", ".join(f'{name}.runners.linux = "gpu"' for name in families)

@@ -81,7 +81,7 @@ def test_unreadable_evidence_from_a_job_that_collects_it_blocks():
     [lambda x: evidence("gfx942", **x), lambda x: manifest(python="3.11", **x)],
     ids=["evidence", "manifest"],
 )
-def test_a_mislabelled_record_stands_until_its_own_job_passes(upload, name, end, expected):
+def test_a_mislabelled_record_blocks_until_its_own_job_passes(upload, name, end, expected):
     suite, held = job(SUITE), terms(cells=[("3.12", REF)])
     jobs = [*green(), suite, gpu("gfx1151", end, **AGAIN).replace(name=name)]
 
@@ -138,7 +138,7 @@ def test_failures_under_another_cells_python_hold_both_cells():
 
 
 @pytest.mark.parametrize("rule", ["", 'families = ["gfx1151"]'], ids=["cell", "family"])
-def test_failures_under_excluded_labels_stand_in_for_no_leg_and_block_none(rule):
+def test_failures_labelled_with_an_excluded_cell_neither_block_nor_count_as_evidence(rule):
     held = terms(f'{POLICY}\n[[exclude]]\npython = ["3.13"]\n{rule}\n', "fanout", "fanout")
     jobs, red = fanned("3.12") + fanned("3.13")[:2], evidence("gfx1151", python="3.13", **RED)
 
@@ -164,7 +164,7 @@ def test_a_bypass_does_not_cover_evidence_beside_a_job_that_never_ran(end):
     ("report", "expected"),
     [(junit(tests=100, skipped=60), ["too_many_skipped"]), (junit(tests=1), [])],
 )
-def test_beside_a_bypassed_leg_the_others_are_held_to_max_skipped_alone(report, expected):
+def test_if_one_leg_is_bypassed_only_max_skipped_applies_to_the_others(report, expected):
     limits = 'max_skipped = 0.5\nmin_tests = 15\nmust_install = ["torch"]'
     policy = adding("workflows.linux", limits, with_legs("{family} {n}", "{ n = [1, 2] }"))
     policy = adding("families.gfx1151", "bypass_tests_for_releases = true", policy)
@@ -200,7 +200,7 @@ def test_legs_whose_values_overlap_are_told_apart(pattern, values):
         ("nightly", "2.15.0.dev20260105", []),
     ],
 )
-def test_a_leg_that_is_named_after_a_projects_version_must_have_that(wanted, version, expected):
+def test_a_leg_named_after_a_package_version_must_install_that_version(wanted, version, expected):
     policy = with_legs("Test {family}, numpy {numpy}", f'{{ numpy = ["{wanted}"] }}')
     found = installed(), installed(project="numpy", version=version)
     proof = evidence("gfx94X", axes={"numpy": wanted}, installed=found)
@@ -208,7 +208,7 @@ def test_a_leg_that_is_named_after_a_projects_version_must_have_that(wanted, ver
     assert codes(verdict(all_legs(policy), proof, policy=policy, but=["gfx94X"])) == expected
 
 
-def test_a_red_record_stands_if_its_job_leaves_none_when_it_runs_again():
+def test_failing_evidence_still_blocks_if_its_jobs_rerun_leaves_none():
     first, second = job(SUITE, start=20), job(SUITE, **AGAIN)
     test, again = gpu("gfx1151", "failure"), gpu("gfx1151", **AGAIN)
     red, sound = evidence("gfx1151", **RED, **of_job(first)), evidence("gfx1151", **of_job(again))

@@ -89,7 +89,7 @@ def test_no_bypass_covers_a_failure_under_another_name(verdict, name, again, fin
     assert verdict(jobs, policy=BYPASS, finished=finished, but=["gfx942"]).state == state
 
 
-def test_a_skip_of_one_namesake_and_a_pass_of_another_hide_no_failure(verdict):
+def test_jobs_with_the_same_name_cannot_hide_a_failure_by_skipping_or_passing(verdict):
     first = [job("Check", "failure", steps=STEPS), job("Check")]
 
     for again in (["skipped", "success"], ["success", "skipped"], ["success"]):
@@ -112,7 +112,7 @@ def test_a_leg_that_the_policy_lacks_may_be_skipped_and_may_not_fail(verdict, pa
 
 @pytest.mark.parametrize("policy", [SUITES, with_legs("Test {family} ({n})", "{ n = [1, 2] }")])
 @pytest.mark.parametrize("start", ["Test docs (ubuntu-24.04, ", "Test gfx docs, ", "Lint all "])
-def test_a_long_name_whose_cut_value_starts_no_choice_is_another_job(policy, start):
+def test_a_truncated_name_that_fits_no_planned_value_is_an_unrelated_job(policy, start):
     name = (start + "ab" * 50)[:97] + "..."
 
     result = judge(terms(policy), facts([*all_legs(policy), job(name)]))

@@ -32,7 +32,7 @@ def test_a_run_ships_the_cells_that_the_rules_let_ship(seeds):
 
 
 @given(st.lists(st.sampled_from(["queued", "in_progress", "failure"]), min_size=1))
-def test_events_in_any_order_show_the_furthest_state(states):
+def test_job_events_in_any_order_give_the_most_advanced_state(states):
     told = [gpu("gfx94X", state, id=1) for state in states]
     furthest = max(states, key=["queued", "in_progress", "failure"].index)
 

@@ -107,7 +107,7 @@ def test_a_failure_in_an_optional_report_blocks():
     assert codes(judged("--junit smoke.xml --optional-junit retry.xml")) == ["tests_failed"]
 
 
-def test_a_report_whose_tests_all_count_in_a_later_one_is_not_empty():
+def test_a_report_superseded_by_a_later_retry_is_not_treated_as_empty():
     write(ops=suite(case("fail"), at="01"), ops_retry=suite(case("pass"), at="09"))
     assert judged("--junit *.xml").state == "passed"
 
@@ -171,5 +171,5 @@ def test_a_module_that_is_skipped_whole_blocks_without_min_tests(skip):
     assert judged("--junit *.xml", adding("workflows.linux", "min_tests = 1")).state == "passed"
 
 
-def test_evidence_that_tells_neither_cases_nor_ages_passes():
+def test_evidence_without_case_counts_or_report_ages_passes():
     assert verdict_on(reports=(junit(), junit(tests=0))).state == "passed"

@@ -9,7 +9,7 @@ from tests.support.runs import codes, evidence, green, recorded, terms
 
 
 @pytest.mark.parametrize(("server", "expected"), [(True, []), (False, ["unproven"])])
-def test_a_later_call_does_not_clear_it_and_a_gating_server_blocks(server, expected):
+def test_shadow_evidence_blocks_outside_shadow_mode_even_after_a_later_call(server, expected):
     early, late = evidence("gfx1151", shadow=True), evidence("gfx1151", reports=())
     both = early.replace(evidence=combine(early.evidence, late.evidence))
 

@@ -81,13 +81,15 @@ def test_an_unknown_jobs_failure_stands_until_it_surely_ran_again(
 
 
 @pytest.mark.parametrize(("uploads", "expected"), [(True, []), (False, ["evidence_missing"])])
-def test_evidence_of_no_known_job_does_not_outlive_a_rerun_that_leaves_none(uploads, expected):
+def test_a_rerun_without_evidence_cannot_reuse_earlier_evidence_that_names_no_job(
+    uploads, expected
+):
     jobs = [job("test", "failure", runner_name="gpu"), job("test", attempt=2, start=100)]
 
     assert codes(verdict(jobs, proof(), *[proof(run_attempt=2)] * uploads)) == expected
 
 
-def test_a_siblings_new_record_does_not_stand_in_for_a_silent_rerun():
+def test_another_jobs_new_evidence_does_not_cover_a_rerun_that_left_none():
     jobs = [job("a", "failure", runner_name="gpu"), job("b", "cancelled")]
     jobs += [job(name, attempt=2, start=100) for name in "ab"]
     records = staged(python="3.13"), proof(), proof(python="3.13", run_attempt=2)
@@ -95,7 +97,7 @@ def test_a_siblings_new_record_does_not_stand_in_for_a_silent_rerun():
     assert codes(verdict(jobs, *records, policy=TWO)) == ["evidence_missing"]
 
 
-def test_a_job_with_two_legs_does_not_stand_in_for_a_silent_rerun():
+def test_a_job_with_evidence_for_two_legs_does_not_cover_a_rerun_that_left_none():
     jobs = [job(name, "failure", runner_name=name) for name in "ab"]
     jobs += [job(name, attempt=2, start=100) for name in "ab"]
     records = [staged(python=x) for x in ("3.11", "3.13")]
@@ -105,7 +107,7 @@ def test_a_job_with_two_legs_does_not_stand_in_for_a_silent_rerun():
     assert codes(verdict(jobs, proof(), *records, policy=policy)) == ["evidence_missing"]
 
 
-def test_red_evidence_of_an_unplanned_leg_outlives_a_rerun_that_leaves_none():
+def test_failing_evidence_of_an_unplanned_leg_blocks_after_a_rerun_that_leaves_none():
     test, extra = job("test"), job("extra")
     red = proof(**of_job(extra), axes={"shard": "2"}, **RED)
     jobs = [test, extra, job("extra", attempt=2, start=100)]
@@ -114,7 +116,7 @@ def test_red_evidence_of_an_unplanned_leg_outlives_a_rerun_that_leaves_none():
     assert codes(verdict(jobs, red, proof(**of_job(jobs[2])))) == []
 
 
-def test_a_job_without_a_check_run_may_upload_after_each_command():
+def test_a_job_without_a_check_run_id_may_upload_evidence_after_each_command():
     one, two = (Command(id=x, name="t", exit_status=0, imported=("torch",)) for x in "12")
 
     assert codes(verdict([job("test")], proof(commands=(one,)), proof(commands=(one, two)))) == []
@@ -143,7 +145,7 @@ def test_an_unlogged_rerun_does_not_clear_a_green_jobs_failed_tests():
     assert "tests_failed" in codes(verdict(mark_taken_along(jobs, {2: None}, records), *records))
 
 
-def test_a_failure_that_was_taken_along_stands_when_its_copy_lags():
+def test_a_taken_along_failure_still_blocks_when_the_carried_over_jobs_steps_lag():
     jobs = [job("integration", "failure")]
     jobs.append(
         job("integration", attempt=2, start=50, steps={"T": "success"}, taken_along="known")
@@ -154,14 +156,14 @@ def test_a_failure_that_was_taken_along_stands_when_its_copy_lags():
 
 
 @pytest.mark.parametrize(("stamp", "expected"), [("other", []), ("same", ["report_stale"])])
-def test_two_legs_cannot_offer_one_report_file(stamp, expected):
+def test_two_legs_that_submit_the_same_report_file_block(stamp, expected):
     own, second = ((junit().replace(stamp=each),) for each in ("same", stamp))
     records = staged(python="3.13"), proof(reports=own), proof(python="3.13", reports=second)
 
     assert codes(verdict([], *records, policy=TWO)) == expected
 
 
-def test_a_crash_under_another_workflows_platform_holds_the_wheel_that_it_ran_on():
+def test_a_crash_labelled_with_another_workflows_platform_blocks_the_wheel_it_ran_on():
     policy = f'{ONE}[workflows.windows]\nfile = "wheels.yml"\nplatform = "windows"\n'
     red = job("integration", "failure")
 
@@ -170,7 +172,7 @@ def test_a_crash_under_another_workflows_platform_holds_the_wheel_that_it_ran_on
     assert codes(result) == ["tests_failed"]
 
 
-def test_a_carried_over_job_whose_steps_lag_has_not_run_again():
+def test_a_carried_over_job_with_lagging_steps_is_not_counted_as_a_rerun():
     first = job("integration", steps={"Test": "success"})
     carried = job("integration", attempt=2, steps={"Test": None})
 
@@ -180,7 +182,7 @@ def test_a_carried_over_job_whose_steps_lag_has_not_run_again():
 
 
 @pytest.mark.parametrize(("age", "expected"), [(5, []), (600, ["report_stale"])])
-def test_a_report_of_an_unknown_job_must_be_new(age, expected):
+def test_an_old_report_blocks_even_if_its_job_is_unknown(age, expected):
     old = (junit().replace(age_seconds=age),)
 
     assert codes(verdict([job("test")], proof(reports=old))) == expected
@@ -204,7 +206,7 @@ def test_failed_tests_hold_the_wheel_that_they_ran_on_whatever_their_labels(sha2
     assert bool(verdict([], own, proof(), red, policy=policy).shipments) == ships
 
 
-def test_a_matrix_that_was_cancelled_unexpanded_is_forgotten_in_the_next_attempt():
+def test_a_cancelled_unexpanded_matrix_job_does_not_block_the_next_attempt():
     unexpanded = job("test (${{ matrix.python }})", "cancelled")
 
     assert verdict([unexpanded, job("test (3.12)", attempt=2)], proof(run_attempt=2)).shipments
@@ -214,7 +216,7 @@ def test_a_matrix_that_was_cancelled_unexpanded_is_forgotten_in_the_next_attempt
 @pytest.mark.parametrize(
     ("earlier", "expected"), [(junit(), []), (junit(failed=1), ["evidence_ambiguous"])]
 )
-def test_a_job_may_upload_again_what_it_has_added_to(earlier, expected):
+def test_a_job_may_upload_evidence_again_only_if_it_extends_the_earlier_upload(earlier, expected):
     test = job("test")
     later = proof(**of_job(test), reports=(junit(), junit(tests=7)))
 

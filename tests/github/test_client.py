@@ -41,7 +41,9 @@ def statuses(github, path=ABOUT):
 @pytest.mark.parametrize(
     ("how", "told", "wait"), [("primary", 900, 900), ("secondary", 45, 45), ("secondary", None, 60)]
 )
-async def test_nothing_is_sent_until_a_limit_lifts(github, repository, status, how, told, wait):
+async def test_no_request_is_sent_until_a_rate_limit_ends(
+    github, repository, status, how, told, wait
+):
     github.faults.fail("GET", ABOUT, how, retry_after=told, limit_status=status)
     for _ in range(2):
         with pytest.raises(RateLimited) as limit:
@@ -82,7 +84,7 @@ def test_writes_and_new_content_are_paced():
     limits.admit("POST", "/actions/workflows/build.yml/dispatches")
 
 
-def test_a_503_with_retry_after_holds_calls_back_without_claiming_that_nothing_was_done():
+def test_a_503_with_retry_after_pauses_later_calls_without_raising_itself():
     limits = Limits(Clock())
     limits.note(503, {"retry-after": "30"}, b"")
     with pytest.raises(RateLimited):

@@ -34,7 +34,7 @@ POLICIES = st.sampled_from([BY_CELL, BY_RUN, BY_FAMILY])
 
 
 @pytest.mark.parametrize("policy", ["../shared/policy/therock.toml", "config/therock.toml"])
-def test_the_recorded_nights_give_their_known_answers(shared, policy, capsys):
+def test_replaying_the_recorded_nights_gives_the_expected_cells(shared, policy, capsys):
     def answer(*more):
         files = [shared / "data/nightlies.csv", "--policy", Path(__file__).parents[2] / policy]
         assert run(["replay", *map(str, files), "--channel", "fanout", "--json", *more]) == 0
@@ -131,7 +131,7 @@ def test_a_test_recorded_before_its_build_ended_is_void():
 
 @settings(max_examples=40)
 @given(ROWS, POLICIES)
-def test_each_smaller_set_ships_what_the_gate_ships_under_that_what_if(rows, policy):
+def test_the_suggested_target_sets_are_optimal_and_match_a_replay_with_them(rows, policy):
     record = read(HEADER + rows, policy)
     prospects = replay(*record).prospects
 

@@ -33,7 +33,7 @@ def waiting(local):
         yield ask
 
 
-def test_each_form_of_page_meets_the_pin(waiting):
+def test_a_pin_is_met_by_html_json_and_redirected_project_pages(waiting):
     relative = f"<a href='../{SDIST}#sha256=00'>rocm</a>".encode()
     answers = [
         (200, relative),

@@ -163,10 +163,10 @@ async def check(site, expire, seed):
 @pytest.mark.parametrize(
     "seed", [0, *(pytest.param(x, marks=pytest.mark.slow) for x in range(1, 30))]
 )
-async def test_in_a_directory(local, expire, seed):
+async def test_a_random_history_keeps_a_directory_store_consistent(local, expire, seed):
     await check(local, expire, seed)
 
 
 @pytest.mark.parametrize("seed", range(100, 104))
-async def test_on_s3_where_each_page_has_a_twin(s3, expire, seed):
+async def test_a_random_history_keeps_an_s3_store_consistent(s3, expire, seed):
     await check(s3, expire, seed)

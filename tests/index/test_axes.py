@@ -48,7 +48,7 @@ def test_one_promotion_covers_an_index_for_each_value(site):
     assert store.walk("") == {}
 
 
-def test_axes_tell_builds_apart_and_a_build_without_keeps_its_label(local):
+def test_each_axis_value_gets_its_own_staging_path_and_no_axes_keeps_the_old_path(local):
     axes = [{}, {"cuda": "126"}, {"cuda": "130"}, {"rocm": "126"}]
     labels = [local.one(axes=each, run_id=1).location.split("/")[-2] for each in axes]
     assert len(set(labels)) == len(axes)

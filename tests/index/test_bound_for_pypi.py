@@ -32,7 +32,7 @@ def test_a_readme_must_render(site, tmp_path, readme, codes):
     assert site.prepare(staged, contents=Contents(pypi=["other"])).problems == ()
 
 
-def test_a_local_version_beside_a_plain_wheel_of_its_axes_is_no_variant():
+def test_a_local_version_is_a_variant_only_if_its_axes_have_no_plain_wheel():
     plain, dirty, variant = (f"ext-1.0{x}-cp312-cp312-win_amd64.whl" for x in ("", "+d", "+cu130"))
     files = [({"cuda": "126"}, plain), ({"cuda": "126"}, dirty), ({"cuda": "130"}, variant)]
 

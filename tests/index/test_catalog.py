@@ -108,7 +108,7 @@ def test_a_store_of_the_first_release_is_read_as_it_is_and_gets_a_catalog_at_a_y
     assert catalog.read_head(site.release).complete
 
 
-def test_case_51_a_yank_that_would_change_nothing_is_refused_and_names_the_other(local):
+def test_a_yank_of_files_that_another_receipt_also_holds_is_refused_and_names_it(local):
     manifest = local.staged()
     first, second = local.promote(manifest), local.promote(manifest)
 
@@ -122,7 +122,7 @@ def test_case_51_a_yank_that_would_change_nothing_is_refused_and_names_the_other
 
 @pytest.mark.parametrize("damage", [b"", b"{", b'{"schema_version": 9}'])
 @pytest.mark.parametrize("catalogued", [True, False])
-def test_case_57_one_unreadable_receipt_stops_nothing_else(local, damage, catalogued):
+def test_one_unreadable_receipt_stops_nothing_else(local, damage, catalogued):
     old, new = promote(local, OLD), promote(local, NEW)
     local.release.put(receipt_key(old.id), damage)
     local.release.put(receipt_key("1-0"), damage)

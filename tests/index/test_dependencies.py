@@ -14,7 +14,7 @@ def offered(manifest, project):
 
 @pytest.mark.parametrize("wanted", ["torch==2.8.0", "torch==2.8.0+cu128", "torch", "torch<2.9"])
 @pytest.mark.parametrize("version", ["1.0", "1.0+cu128"])
-def test_a_torch_with_a_local_version_is_offered(local, wanted, version):
+def test_staging_links_a_torch_dependency_that_has_a_local_version(local, wanted, version):
     torch = local.add_foreign("torch", "2.8.0+cu128", tag=TAG, requires=["triton==3+cu128"])
     triton = local.add_foreign("triton", "3+cu128", tag=TAG)
     options = {"dependency_index": local.release.public_url, "report": (heard := Heard())}
@@ -52,7 +52,7 @@ def test_a_test_that_is_rerun_installs_a_pin_that_appeared_after_staging(local):
 
 
 @pytest.mark.parametrize("other", [None, "11.0"])
-def test_no_link_is_made_up_without_an_earlier_version(local, other):
+def test_a_missing_pin_with_no_earlier_version_gets_a_warning_and_no_link(local, other):
     local.add_foreign("setuptools", "80.0")
     present = [local.add_foreign("rocm", other).name] if other else []
     options = {"dependency_index": local.release.public_url, "report": (heard := Heard())}

@@ -33,7 +33,7 @@ def staged(site, project="ext", **axes):
         ({"cuda": "12.6", "abi": "cxx11"}, "cuda=12.6 is not in the channel's matrix"),
     ],
 )
-def test_stage_tells_of_axes_that_will_keep_a_build_back(local, axes, told):
+def test_stage_warns_of_axes_that_do_not_match_the_channel(local, axes, told):
     policy = load_policy(changed("s3://wheels/staging/", local.staging, OF_EXT))
     manifest = staged(local, **axes)
     store, name = open_store(manifest.location), manifest.files[0].name

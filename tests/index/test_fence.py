@@ -26,7 +26,7 @@ def removed(cells, *, finished=False):
     return RECEIPT.replace(cells=marked, removal=Removal(at=NOW, release_days=1, finished=finished))
 
 
-def test_of_two_that_read_the_fence_only_one_can_claim_it(where):
+def test_only_one_of_two_concurrent_readers_can_claim_the_fence(where):
     first, second = Fence(where), Fence(where)
     first.claim()
     first.begin(RECEIPT)
@@ -44,7 +44,7 @@ def test_reading_the_fence_revokes_a_claim(where):
     assert read_publication(open_store(where.home), RECEIPT.id) is None
 
 
-def test_a_write_that_lost_to_its_own_first_try_has_won(where, monkeypatch):
+def test_a_retried_write_that_conflicts_with_its_own_first_try_succeeds(where, monkeypatch):
     def twice(store, *arguments):
         real(store, *arguments)
         raise TargetChanged
@@ -71,7 +71,7 @@ def test_a_removal_stays_in_the_fence_until_it_is_released(where):
 
 
 @pytest.mark.parametrize("stale", [removed(1), removed(1, finished=True), removed(2)])
-def test_stale_marks_take_nothing_back(where, stale):
+def test_stale_removal_marks_do_not_overwrite_newer_ones(where, stale):
     store, latest = open_store(where.home), removed(2, finished=True)
     store.put(receipt_key(RECEIPT.id), encode(RECEIPT))
 

@@ -30,7 +30,7 @@ def test_a_directory_answers_like_a_server(tmp_path):
     assert fetch((tmp_path / "absent.html").as_uri(), 5).status == 404
 
 
-def test_no_answer_names_the_url():
+def test_a_connection_failure_names_the_url():
     url = f"http://127.0.0.1:{free_port()}/torch/"
 
     with pytest.raises(Unavailable, match=f"Cannot read {url}"):

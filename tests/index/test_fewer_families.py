@@ -17,7 +17,7 @@ from tests.support.releases import NEW, blank_receipt
 STABLE = '\n[channels.stable]\nfrom = "nightly"\nrelease = "s3://example-wheels/stable/"\n'
 
 
-def test_what_goes_on_is_what_a_build_of_those_families_alone_would_hold(shared, tmp_path):
+def test_narrowing_a_release_to_some_families_equals_a_build_of_only_those(shared, tmp_path):
     policy = load_policy((shared / "policy/therock.toml").read_text() + STABLE)
     terms = Terms(policy, policy.channels["stable"], policy.workflows["linux"])
     contents, families = contents_of(policy, terms.workflow), list(policy.families)

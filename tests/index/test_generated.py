@@ -58,7 +58,7 @@ def test_sidecars_land_before_their_wheels_and_hosts_after_what_they_need(theirs
         ("file:///{name}", "by another protocol"),
     ],
 )
-def test_a_link_that_pip_could_not_use_confirms_nothing(theirs, href, fault):
+def test_a_generated_link_that_pip_cannot_use_does_not_confirm_the_release(theirs, href, fault):
     draft = landed(theirs, theirs.one("torch", "1.0"), contents=Contents())
     name = draft.files[0].name
     (page := theirs.scratch / "all/torch/index.html").parent.mkdir(parents=True)

@@ -60,7 +60,7 @@ def codes(site):
 
 
 @pytest.mark.slow
-def test_case_104_the_next_pages_lack_the_files_and_an_unyank_brings_them_back(theirs):
+def test_a_yank_hides_files_from_generated_pages_and_an_unyank_restores_them(theirs):
     release(theirs, 1, "host 1 dep==1", "dep 1")
     receipt, order = release(theirs, 2, HOST, DEP), []
     why = {"actor": "a", "reason": "Bad.", "at": NOW, "after_write": order.append}
@@ -78,7 +78,7 @@ def test_case_104_the_next_pages_lack_the_files_and_an_unyank_brings_them_back(t
     assert moved == ["host", "dep", "dep", "host"]
 
 
-def test_a_hidden_name_takes_no_other_bytes_but_the_same_can_ship_again(theirs):
+def test_a_yanked_file_name_can_be_released_again_only_with_the_same_bytes(theirs):
     yank(theirs, release(theirs, 2, HOST, DEP))
 
     rebuilt = staged(theirs, ["host 3 dep==2", DEP], salt="other")
@@ -184,7 +184,7 @@ def test_an_unyank_brings_back_no_damaged_copy_and_no_host_without_its_dependenc
     assert "no longer has" in unmarked_note(theirs.destination, record)
 
 
-def test_a_shared_file_that_is_hidden_after_a_promotions_checks_comes_back_first(theirs):
+def test_a_shared_dependency_yanked_mid_promotion_is_restored_before_its_dependant(theirs):
     first = release(theirs, 2, HOST, DEP)
     plan = theirs.prepare(staged(theirs, ["host 3 dep==2", DEP]), contents=Contents())
     yank(theirs, first)
@@ -211,7 +211,7 @@ def test_a_yank_while_the_last_file_lands_stops_the_promotion_at_once(theirs):
 
 
 @pytest.mark.parametrize("pages", [True, False])
-def test_the_yank_of_a_promotion_that_lost_a_name_spares_the_other_pipelines_file(site, pages):
+def test_yanking_a_promotion_that_lost_a_name_conflict_keeps_the_other_pipelines_file(site, pages):
     site.destination = replace(site.destination, layout="by-project", pages=pages)
     plan, draft = site.prepare(staged(site, [DEP]), contents=Contents()), dated(2, 2, ["main"])
     site.add_foreign("dep", "2", salt="theirs")
@@ -250,7 +250,7 @@ async def test_the_sweep_hides_a_yanked_file_that_was_copied_back(
 
 
 @pytest.mark.parametrize("pages", [True, False])
-def test_a_store_leaves_the_yanks_of_another_that_shares_its_records(theirs, pages):
+def test_a_rebuild_ignores_the_yanks_of_another_store_that_shares_its_records(theirs, pages):
     home = theirs.destination.home
     theirs.destination = replace(theirs.destination, store=home + "a-{platform}/", pages=pages)
     with suppress(NotInstallable):

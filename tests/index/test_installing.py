@@ -83,7 +83,9 @@ class User:
 @pytest.mark.slow
 @pytest.mark.parametrize("tool", ["pip", "uv"])
 @pytest.mark.parametrize("stage", ["released", "staged"])
-def test_case_66_the_command_takes_the_build_and_no_decoy(tmp_path, tool, stage):
+def test_the_install_command_picks_the_build_over_same_named_wheels_on_another_index(
+    tmp_path, tool, stage
+):
     site, public, pins = (site_in(tmp_path, name) for name in ("release", "public", "pins"))
     for project in ("torch", "triton", DEVICE):
         for version in ("2.0", "2.0+zzz", "9.0"):
@@ -131,7 +133,7 @@ def test_the_command_installs_a_release_that_is_only_an_sdist(tmp_path, tool):
     assert user.origins() == {"torch": "ours"}, done.stderr
 
 
-def test_a_command_for_each_c_library_and_nothing_that_a_shell_reads(tmp_path):
+def test_glibc_and_musl_each_get_an_install_command_with_no_shell_expansion(tmp_path):
     site = site_in(tmp_path, "release")
     for tag in ("py3-none-musllinux_1_2_x86_64", "py3-none-manylinux_2_28_x86_64"):
         make_wheel(tmp_path / "dist", "torch", "1!2+a", tag=tag, requires=["triton"])
@@ -143,7 +145,7 @@ def test_a_command_for_each_c_library_and_nothing_that_a_shell_reads(tmp_path):
     assert not re.search(r"[$`!\\]", glibc.pip)
 
 
-def test_an_older_receipt_names_the_device_wheel_by_its_name(tmp_path):
+def test_a_receipt_without_extras_finds_the_device_wheel_by_project_name(tmp_path):
     cell = released(site := site_in(tmp_path, "release"), torch_build(site))
     old = cell.replace(files=tuple(f.replace(requires=None, extras=None) for f in cell.files))
     pip, _ = install.example(old, terms_of(site, "http://127.0.0.1/"))
@@ -151,7 +153,7 @@ def test_an_older_receipt_names_the_device_wheel_by_its_name(tmp_path):
 
 
 @pytest.mark.slow
-def test_case_60_exclude_newer_works_on_staging_and_on_the_release(tmp_path):
+def test_uv_exclude_newer_works_on_staging_and_on_the_release(tmp_path):
     site = site_in(tmp_path, "release")
     site.add_foreign("numpy", "2.0")
     with serving_folder(tmp_path) as url:
@@ -170,7 +172,7 @@ def test_case_60_exclude_newer_works_on_staging_and_on_the_release(tmp_path):
         assert not finds(f"{url}release/", "2026-08-20T23:59:59Z")
 
 
-def test_case_60_a_rebuild_dates_the_links_of_an_earlier_wheelgate(local):
+def test_a_rebuild_adds_upload_times_to_links_that_lack_them(local):
     released(local, local.one())
     [link] = local.links("ext")
     assert link.upload_time == "2026-08-21T00:00:00Z"
@@ -179,7 +181,7 @@ def test_case_60_a_rebuild_dates_the_links_of_an_earlier_wheelgate(local):
     assert local.links("ext") == [link]
 
 
-def test_a_staged_build_of_several_pythons_is_named_where_its_files_lie(local, tmp_path):
+def test_the_install_command_of_a_multi_python_build_points_at_its_staged_files(local, tmp_path):
     for tag in ("cp312-cp312-linux_x86_64", "cp313-cp313-linux_x86_64"):
         make_wheel(tmp_path / "dist", "torch", "2.0", tag=tag)
     run = {"repository": "acme/wheels", "run_id": 7, "run_attempt": 1, "ref": "main"}

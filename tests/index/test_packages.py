@@ -38,7 +38,7 @@ X86, ARM = "manylinux_2_28_x86_64", "manylinux_2_28_aarch64"
         ("machine-farm", X86, "android_24_x86_64"),
     ],
 )
-def test_case_64_the_wheel_for_another_cpu_is_the_one_named(local, platform, fitting, other):
+def test_staging_refuses_and_names_a_wheel_for_another_cpu(local, platform, fitting, other):
     make_wheel(dist := local.scratch / "dist", "ext", "1", tag=f"cp39-abi3-{fitting}")
     assert local.stage(dist, platform=platform).files
     stray = make_wheel(dist, "aux", "1", tag=f"py3-none-{other}")
@@ -56,19 +56,21 @@ def test_case_64_the_wheel_for_another_cpu_is_the_one_named(local, platform, fit
         ("linux-arm64", "any", "aarch64"),
     ],
 )
-def test_the_name_or_else_the_wheels_tell_the_cpu_for_markers(local, platform, tag, machine):
+def test_markers_take_the_cpu_from_the_platform_name_or_else_the_wheel_tags(
+    local, platform, tag, machine
+):
     pins = [f"ours==1; platform_machine == '{machine}'", f"x==1; platform_machine != '{machine}'"]
     manifest = local.one(tag=f"py3-none-{tag}", requires=pins, platform=platform)
     (waiting,) = local.prepare(manifest, contents=EXT).waiting
     assert "ours==1" in waiting
 
 
-def test_case_64_a_promotion_checks_the_cpu_again(local):
+def test_a_promotion_checks_the_cpu_again(local):
     manifest = local.one(tag=f"py3-none-{X86}").replace(platform="linux-aarch64")
     assert [each.code for each in local.prepare(manifest, contents=EXT).problems] == ["wrong_cell"]
 
 
-def test_case_67_manylinux_and_musllinux_wheels_ship_together(local):
+def test_manylinux_and_musllinux_wheels_ship_together(local):
     dist = local.scratch / "dist"
     names = {
         make_wheel(dist, "ext", "1", tag=f"py3-none-{tag}").name
@@ -84,7 +86,7 @@ def test_case_67_manylinux_and_musllinux_wheels_ship_together(local):
         local.stage(dist)
 
 
-def test_case_61_other_requirements_of_one_version_are_a_warning(local):
+def test_wheels_of_one_version_with_different_requirements_get_a_warning(local):
     linux = local.one(tag=f"py3-none-{X86}", requires=["numpy", "triton>=3"])
     windows = local.one(tag="py3-none-win_amd64", requires=["numpy"], platform="windows")
     reordered = local.one(tag=f"py3-none-{ARM}", requires=["Triton >= 3", "numpy"])
@@ -97,7 +99,7 @@ def test_case_61_other_requirements_of_one_version_are_a_warning(local):
         assert "differ in their requirements: triton>=3. uv" in warning.lower()
 
 
-def test_case_62_a_renamed_wheel_is_a_warning_at_stage_and_in_the_receipt(local):
+def test_a_renamed_wheel_is_a_warning_at_stage_and_in_the_receipt(local):
     wheel = make_wheel(local.scratch / "dist", "ext", "1", tag="cp312-cp312-linux_x86_64")
     wheel.rename(wheel.with_name(f"ext-1-cp39-abi3-{X86}.whl"))
     receipt = local.promote(local.stage(wheel.parent, report=(heard := Heard())), contents=EXT)
@@ -105,7 +107,7 @@ def test_case_62_a_renamed_wheel_is_a_warning_at_stage_and_in_the_receipt(local)
     assert "has the tag cp312-cp312-linux_x86_64 in its WHEEL" in heard.warnings[0]
 
 
-def test_case_63_only_what_a_user_installs_holds_a_release(local):
+def test_a_release_waits_for_base_and_device_pins_but_not_for_dev_extras(local):
     extras = {
         "dev": ["ruff==0.11.6", "ext[docs]"],
         "docs": ["sphinx==8.0"],
@@ -171,7 +173,7 @@ def test_an_sdist_alone_is_released_audited_and_yanked(site):
     assert site.links("my-ext")[0].yanked == "bad"
 
 
-def test_of_sdists_beside_wheels_one_ships_and_none_counts_as_tested(local):
+def test_only_one_of_several_sdists_ships_and_none_counts_as_tested(local):
     windows, linux = with_sdist(local, "win_amd64", "windows", salt="CRLF"), with_sdist(local, X86)
     installed = [
         Installed(project="my-ext", version="1.0", filename=file.name, url="", sha256=file.sha256)

@@ -31,7 +31,7 @@ async def found_and_repaired(site, expire):
     return codes
 
 
-async def test_case_101_a_page_gets_back_an_old_yank_mark(site, expire):
+async def test_a_sweep_removes_a_stale_yank_mark_from_a_page(site, expire):
     release(site, 1, "ext 1")
     yank(site, receipt := release(site, 2, "ext 2"))
     await expire.sweep(site)
@@ -44,7 +44,7 @@ async def test_case_101_a_page_gets_back_an_old_yank_mark(site, expire):
     assert site.pip("ext") == {"ext": "2"}
 
 
-async def test_case_101_the_root_page_is_deleted(site, expire):
+async def test_a_sweep_restores_a_deleted_root_page(site, expire):
     release(site, 1, "ext 1", "kernel 1")
     await expire.sweep(site)
     root = saved(site, "")
@@ -54,7 +54,7 @@ async def test_case_101_the_root_page_is_deleted(site, expire):
     assert saved(site, "") == root
 
 
-async def test_an_old_page_comes_back_with_a_link_that_retention_removed(site, expire):
+async def test_a_sweep_removes_a_reappeared_link_to_a_file_that_retention_deleted(site, expire):
     release(site, 1, "ext 1")
     release(site, 2, "ext 2")
     await expire.sweep(site)

@@ -16,7 +16,7 @@ def only_problem(plan):
     return problem
 
 
-def test_case_18_a_shared_device_wheel_that_was_not_staged_blocks(site):
+def test_a_shared_device_wheel_that_was_not_staged_blocks(site):
     dist = site.build()
     next(dist.glob("*gfx110x*")).unlink()
     plan = site.prepare(site.stage(dist))
@@ -32,14 +32,14 @@ def test_case_18_a_shared_device_wheel_that_was_not_staged_blocks(site):
 @pytest.mark.parametrize(
     ("extras", "fault"), [({}, "no extra"), ({"device-gfx1100": []}, "an empty extra")]
 )
-def test_case_19_a_device_without_a_working_extra_blocks(local, tmp_path, extras, fault):
+def test_a_device_without_a_working_extra_blocks(local, tmp_path, extras, fault):
     make_wheel(tmp_path / "d", "torch", NEW, tag=TAG, extras=extras)
     problem = only_problem(local.prepare(local.stage(tmp_path / "d")))
     assert problem.code == "incomplete"
     assert f"{fault} device-gfx1100" in problem.message
 
 
-def test_case_20_a_pin_of_another_pipeline_waits_until_it_appears(site):
+def test_a_pin_of_another_pipeline_waits_until_it_appears(site):
     manifest = site.staged(requires=["rocm==10.1.0", "numpy>=1; python_version < '3'"])
     assert "rocm==10.1.0" in site.prepare(manifest).waiting[0]
 
@@ -97,7 +97,7 @@ def test_a_missing_package_and_a_project_of_someone_else_are_both_named(local):
     assert not local.prepare(local.stage(dist), contents=replace(CONTENTS, packages=[])).problems
 
 
-def test_case_21_other_bytes_under_a_released_name_stop_everything(site):
+def test_other_bytes_under_a_released_name_refuse_the_whole_promotion(site):
     site.promote(site.staged())
     before = site.release.walk("")
     plan = site.prepare(site.staged(python="3.13"), site.staged(salt="rebuilt"))
@@ -109,7 +109,7 @@ def test_case_21_other_bytes_under_a_released_name_stop_everything(site):
     assert site.release.walk("") == before
 
 
-def test_case_21_keep_released_ships_the_old_bytes_and_says_so(site):
+def test_keep_released_ships_the_old_bytes_and_says_so(site):
     theirs = make_wheel(site.scratch / "theirs", "triton", "3.3.1", requires_python=">=3.8")
     site.release.put(theirs.name, theirs.read_bytes())
     dist = site.build(requires=["triton==3.3.1"])
@@ -142,7 +142,7 @@ def test_cells_may_share_a_file_only_if_they_agree_on_it(local):
     assert len(local.links("triton")) == 1
 
 
-def test_case_22_a_file_overwritten_or_deleted_after_the_tests_is_refused(site):
+def test_a_file_overwritten_or_deleted_after_the_tests_is_refused(site):
     manifest = site.staged()
     staging = open_store(manifest.location)
     staging.put(HOST, (site.build(salt="x") / HOST).read_bytes())
@@ -158,14 +158,14 @@ def test_a_manifest_cannot_claim_the_hash_of_another_file(site):
     assert {problem.code for problem in site.prepare(forged).problems} == {"staged_changed"}
 
 
-def test_a_staged_sidecar_is_not_believed(site):
+def test_released_metadata_comes_from_the_wheel_and_not_from_the_staged_sidecar(site):
     manifest = site.staged()
     open_store(manifest.location).put(f"{HOST}.metadata", b"Name: torch\n")
     site.promote(manifest)
     assert b"device-gfx1100" in site.release.read(f"{HOST}.metadata").data
 
 
-def test_case_26_a_build_that_sorts_lower_ships_with_a_warning(local):
+def test_a_build_that_sorts_lower_ships_with_a_warning(local):
     assert not local.promote(local.staged("2.14.0+rocm7.15")).warnings
     assert not local.promote(local.staged("2.13.0+rocm10.1")).warnings
     assert not local.promote(local.staged("2.14.0+rocm10.1", python="3.13")).warnings
@@ -190,7 +190,7 @@ def test_wheels_of_a_family_that_the_manifest_leaves_out_never_ship(local):
     assert not local.prepare(local.stage(dist, families=["gfx94X", "gfx110X"])).problems
 
 
-def test_a_family_that_shares_its_devices_with_a_named_one_is_no_stray(local):
+def test_an_unlisted_family_that_shares_devices_with_a_listed_one_is_no_problem(local):
     contents = replace(CONTENTS, devices={**CONTENTS.devices, "desktop": ["gfx1100"]})
     assert not local.prepare(local.staged(), contents=contents).problems
 
@@ -199,7 +199,7 @@ def test_a_family_that_shares_its_devices_with_a_named_one_is_no_stray(local):
     ("place", "salt", "conflicts"),
     [("", "theirs", True), ("", "", False), ("", None, False), ("http://127.0.0.1/", None, True)],
 )
-def test_case_21_a_link_without_a_hash_never_comes_to_mean_other_bytes(
+def test_an_existing_link_without_a_hash_conflicts_if_its_bytes_may_differ(
     site, place, salt, conflicts
 ):
     if salt is not None:

@@ -55,7 +55,7 @@ def test_pip_and_uv_install_a_release_from_a_bare_bucket(s3, layout, tmp_path):
 
 
 @pytest.mark.slow
-def test_stopped_after_any_write_pip_gets_a_whole_build_and_the_rest_can_follow(site):
+def test_an_interrupted_publish_never_exposes_a_partial_build_and_can_be_resumed(site):
     cell = {"packages": ["torch", "torchvision"], "families": ["gfx94X"]}
     old, new = site.staged(OLD, **cell), site.staged(NEW, **cell)
     home, seen = site.destination.home, []
@@ -78,7 +78,7 @@ def test_stopped_after_any_write_pip_gets_a_whole_build_and_the_rest_can_follow(
     assert set(seen) == {"rocm10.1.0a20260820", "rocm10.1.0a20260821"}
 
 
-def test_the_draft_then_files_then_sidecars_then_pages_with_each_host_after_its_devices(local):
+def test_publish_writes_draft_wheels_sidecars_then_pages_with_dependencies_first(local):
     keys = []
     local.publish(local.prepare(local.staged(packages=PACKAGES)), after_write=keys.append)
     kinds = [kind for kind, _ in itertools.groupby(key.rpartition(".")[2] for key in keys)]
@@ -103,7 +103,7 @@ def test_twenty_cells_at_once_lose_no_link(site):
     assert audit(site.destination) == []
 
 
-def test_case_23_one_promotion_dies_while_another_changes_the_same_pages(site):
+def test_a_crashed_promotion_resumes_after_another_has_changed_the_same_pages(site):
     first, second = site.prepare(site.staged(NEW)), site.prepare(site.staged(OLD))
     with pytest.raises(Died):
         site.publish(first, "1-a", after_write=die_after(2), serially=True)
@@ -116,7 +116,7 @@ def test_case_23_one_promotion_dies_while_another_changes_the_same_pages(site):
     assert audit(site.destination, deep=True) == []
 
 
-def test_case_22_a_file_overwritten_between_the_checks_and_the_copy_is_refused(site):
+def test_a_file_overwritten_between_the_checks_and_the_copy_is_refused(site):
     manifest = site.staged()
     plan = site.prepare(manifest)
     open_store(manifest.location).put(HOST, (site.build(salt="x") / HOST).read_bytes())
@@ -140,7 +140,7 @@ def test_a_repeat_returns_the_first_receipt_and_writes_nothing(site):
     assert site.publish(site.prepare(manifest), "1-a", after_write=die_after(1)) == first
 
 
-def test_case_24_odd_names_are_quoted_and_on_their_own_page_only(site):
+def test_odd_names_are_quoted_and_on_their_own_page_only(site):
     dist = site.build(packages=["torch", "torchaudio"])
     odd = make_wheel(dist, "AMD_Odd.Name", "1!1.0+A.b", requires_python=">=3.9,<4")
     site.promote(site.stage(dist))
@@ -162,7 +162,7 @@ def test_links_and_a_front_page_of_other_pipelines_are_kept(site):
     assert site.release.read("index.html").data == b"<h1>Welcome</h1>"
 
 
-def test_a_link_that_another_pipeline_deleted_does_not_come_back_from_the_twin(s3):
+def test_a_link_that_another_pipeline_deleted_is_not_restored_from_the_pages_other_copy(s3):
     gone, kept = s3.add_foreign("torch", "1.0"), s3.add_foreign("torch", "1.1")
     s3.release.delete([f"torch/{gone.name}"])
     s3.release.put("torch/index.html", b"<html></html>")
@@ -189,7 +189,7 @@ def test_one_index_for_each_family_ships_all_or_none(site, layout):
     assert audit(site.destination) == []
 
 
-def test_a_directory_and_a_bucket_can_feed_each_other(local, s3):
+def test_promotion_works_from_a_directory_to_s3_and_from_s3_to_a_directory(local, s3):
     local.scratch = local.scratch / "local"
     s3.promote(local.staged())
     local.promote(s3.staged())

@@ -155,7 +155,7 @@ def test_an_audit_names_each_fault_and_repairs_only_what_it_can(site):
     assert site.links("torch")[0].name == foreign.name
 
 
-def test_only_a_deep_audit_sees_through_a_forged_note(s3, minio, bucket):
+def test_only_a_deep_audit_detects_a_forged_hash_in_s3_object_metadata(s3, minio, bucket):
     host = s3.promote(s3.staged(salt="a")).cells[0].files[-1]
     other = (s3.build(salt="b") / HOST).read_bytes()
     note = {"sha256": host.sha256}
@@ -201,7 +201,7 @@ def test_a_yank_amid_the_writes_stops_the_promotion_before_its_receipt(local, mo
     assert (receipts(local.destination), None in marks(local, "torch")) == ([], False)
 
 
-def test_a_file_that_the_first_release_copied_without_a_record_is_not_kept(s3):
+def test_keep_released_does_not_keep_a_file_from_an_unfinished_promotion(s3):
     s3.promote(s3.staged(salt="failed"))
     s3.release.delete([key for key in s3.release.walk("") if not key.endswith(".whl")])
 

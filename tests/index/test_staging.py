@@ -129,7 +129,7 @@ def test_a_damaged_member_is_found_before_any_upload(local):
     assert open_store(local.staging).walk("") == {}
 
 
-def test_extras_name_the_projects_of_this_build_that_they_add(local, tmp_path):
+def test_the_manifest_lists_the_builds_own_projects_that_each_extra_pulls_in(local, tmp_path):
     dist = tmp_path / "dist"
     extras = {
         "Device_A": ["Kernels.A==1", "triton", "numpy"],

@@ -29,7 +29,7 @@ def marks(site, project="torch"):
 
 
 @pytest.mark.slow
-def test_case_105_only_a_pin_installs_the_older_build_until_the_new_one_is_yanked(site):
+def test_a_superseded_build_installs_only_by_pin_until_its_successor_is_yanked(site):
     nightly(site, 1, OLD)
     new = nightly(site, 2, NEW)
 
@@ -56,7 +56,7 @@ def test_uv_takes_the_new_build_and_still_the_old_one_by_its_pin(s3, tmp_path):
         assert f"\ntriton=={version}" in said
 
 
-def test_the_receipt_tells_of_the_mark_and_warns_only_of_what_has_none(local):
+def test_the_receipt_reports_superseded_files_and_warns_of_those_left_unmarked(local):
     nightly(local, 1, OLD)
     said = nightly(local, 2, NEW).warnings
 
@@ -124,7 +124,7 @@ def test_an_unreadable_log_is_a_finding_and_stops_no_release_or_yank(local):
 
 
 @pytest.mark.parametrize("withdrawn", [OLD, NEW])
-async def test_a_mark_that_a_person_set_stays_on_either_rival(local, expire, withdrawn):
+async def test_a_manual_yank_mark_is_kept_on_the_older_or_the_newer_build(local, expire, withdrawn):
     release(local, 1, f"ext {OLD}")
     release(local, 2, f"ext {NEW}")
     links = [x.with_yank("Mine.") if str(x.version) == withdrawn else x for x in local.links("ext")]
@@ -178,7 +178,7 @@ def test_another_pipelines_file_that_was_kept_is_not_superseded(local):
     assert marks(local, "ext") == [None, None]
 
 
-def test_a_yank_that_spares_the_later_file_lifts_the_mark_at_once(local):
+def test_a_yank_clears_the_superseded_mark_even_if_the_later_file_stays_released(local):
     release(local, 1, f"ext {OLD}")
     later = release(local, 2, f"ext {NEW}", "docs 2")
     release(local, 3, f"ext {NEW}", ref="other")

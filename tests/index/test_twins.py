@@ -8,7 +8,7 @@ from bot.wheels.pages import Link, render_page
 OLD = [Link(f"https://127.0.0.1/a-1.{number}-py3-none-any.whl") for number in range(1000)]
 
 
-def test_a_link_that_only_the_twin_of_a_long_page_has_is_kept(s3):
+def test_a_link_found_in_only_one_of_a_long_pages_two_copies_is_kept(s3):
     pages, theirs, ours = Pages(s3.release), Link("/a-2.tar.gz"), Link("/a-3.tar.gz")
     write_page(pages.store, "a/", OLD)
     assert pages.links("a/") == OLD

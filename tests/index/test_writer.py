@@ -24,7 +24,7 @@ def index(version):
     }
 
 
-def test_hosts_lose_their_links_first_and_gain_them_last(site):
+def test_a_package_is_unlinked_before_its_dependencies_and_linked_after_them(site):
     keys = []
     pages = Pages(site.release)
     with watching_writes(keys.append):
@@ -53,7 +53,7 @@ def test_a_file_is_superseded_in_the_write_that_offers_its_successor(local):
     assert (keys, local.links("a")) == (["a/index.html"], [old.with_yank(SUPERSEDED), new])
 
 
-def test_other_links_stay_and_a_link_takes_the_place_and_the_yank_of_its_namesakes(local):
+def test_a_new_link_replaces_same_named_links_and_inherits_their_yank(local):
     theirs = [Link("a-1.tar.gz").with_yank("bad"), Link("a-2.tar.gz"), Link("x/a-1.tar.gz")]
     local.release.put("a/index.html", render_page("a", theirs).encode())
 

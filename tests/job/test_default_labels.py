@@ -13,7 +13,9 @@ COMMANDS = [
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_the_python_is_the_environments_and_the_ref_the_runs(command, tmp_path, monkeypatch):
+def test_python_defaults_to_the_environments_and_ref_to_github_ref_name(
+    command, tmp_path, monkeypatch
+):
     job = Job(tmp_path, monkeypatch)
     assert run(command) == 2
 

@@ -52,7 +52,7 @@ def test_any_other_command_must_import_the_build_itself(job, command, flags):
     ],
     ids=["it uses the build", "it drops a failure"],
 )
-def test_a_runner_without_a_report_otherwise_blocks(job, code):
+def test_a_reportless_test_runner_blocks_if_it_imports_the_build_or_hides_a_failure(job, code):
     job.test(["python", "-c", "import torch"])
     job.test(["python", "-c", code])
 

@@ -38,7 +38,7 @@ def job(tmp_path, monkeypatch):
         "import smoke",
     ],
 )
-def test_a_command_that_runs_a_test_runner_is_not_one_test(job, code):
+def test_a_command_that_starts_a_test_runner_without_a_report_blocks(job, code):
     assert job.test(["python", "-c", code]) == 0
     assert job.codes() == ["command_failed"]
     assert "Name its report with --junit" in job.message("command_failed")

@@ -114,7 +114,7 @@ def test_a_script_that_stops_at_a_failure_runs_its_later_suites(job, later, stat
         "python suite.py; python -m unittest no_such_module; echo done",
     ],
 )
-def test_a_listed_failure_explains_nothing_else(job, script):
+def test_a_known_failure_does_not_excuse_another_fault_in_the_same_script(job, script):
     write({"suite.py": REPORTING_UNITTEST, "vetoing.py": VETOING_PLUGIN})
 
     assert job.test(["sh", "-c", script], FLAGS) == 1
@@ -133,7 +133,9 @@ def test_a_listed_failure_explains_nothing_else(job, script):
     ],
 )
 @pytest.mark.parametrize("ending", ["", "; echo done"])
-def test_a_listed_test_that_does_more_than_fail_is_not_excused(job, source, options, ending):
+def test_a_known_failure_that_crashes_times_out_or_errors_is_not_excused(
+    job, source, options, ending
+):
     write({"test_broken.py": GOOD + source})
 
     job.test(["sh", "-c", f"{RUN} {options} test_broken.py{ending}"], FLAGS)
@@ -177,7 +179,9 @@ def test_unittest_passes_unless_it_stopped_early(job, options, status):
     ],
     ids=["ended", "another test", "another family"],
 )
-def test_a_failure_that_is_not_listed_here_today_fails(job, policy, reason):
+def test_a_failure_blocks_if_its_entry_has_expired_or_is_for_another_test_or_family(
+    job, policy, reason
+):
     write({"policy.toml": policy})
 
     assert job.test(f"{RUN} test_a.py", FLAGS) == 1

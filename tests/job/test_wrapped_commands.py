@@ -217,7 +217,7 @@ def test_the_command_is_no_test_beside_an_optional_report(job):
     assert job.codes() == ["no_tests"]
 
 
-def test_an_old_report_is_no_obstacle(job):
+def test_an_old_failing_report_is_ignored_when_the_command_writes_a_new_one(job):
     write({"r.xml": FAILED, "old.xml": FAILED})
     job.test(reporting(PASSED), "--junit *.xml")
     assert (job.codes(), job.record().tests) == ([], 1)
@@ -257,7 +257,7 @@ def test_a_command_may_reinstall_only_the_staged_bytes(job, project, text, versi
     assert job.codes() == expected
 
 
-def test_another_leg_cannot_take_the_file(job, capsys):
+def test_a_second_leg_cannot_write_to_the_first_legs_evidence_file(job, capsys):
     job.test(python("sys.exit(1)"))
     before = job.evidence
     assert job.test(python("open('ran', 'w')"), "--axis shard=2") == 2
@@ -323,7 +323,7 @@ def test_a_lock_that_is_left_behind_is_named(job, monkeypatch, capsys):
     assert ".e.json.lock is left from a call that was killed" in capsys.readouterr().err
 
 
-def test_a_receipt_says_what_evidence_alone_cannot_show(job):
+def test_the_receipt_notes_tests_that_ran_outside_wheelgate_test(job):
     write({"native.xml": PASSED})
     job.pack("--junit *.xml")
     assert observations(job.record())[0].startswith("Its tests ran without `wheelgate test`")
@@ -333,7 +333,7 @@ def test_a_receipt_says_what_evidence_alone_cannot_show(job):
     assert observations(job.record())[1].startswith("Some of its tests ran without")
 
 
-def test_a_report_that_is_counted_already_does_not_answer_for_the_next_suite(job):
+def test_an_already_counted_report_does_not_count_for_the_next_suite(job):
     job.test(reporting(PASSED), "--junit *.xml")
     assert job.codes() == []
 

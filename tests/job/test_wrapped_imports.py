@@ -113,7 +113,7 @@ def test_an_import_that_fails_does_not_count(job, instead, expected):
     assert job.codes() == expected
 
 
-def test_a_project_owns_no_submodule_by_its_name(job):
+def test_torch_sparse_is_not_taken_for_the_owner_of_torchs_sparse_submodule(job):
     job.install(TORCH | {"torch/sparse/__init__.py": ""})
     job.install({"torch_sparse/__init__.py": "import torch.sparse"}, "torch_sparse")
     job.test(python("import torch_sparse"))
@@ -222,7 +222,7 @@ except OSError: print(traceback.format_exc())
 
 
 @pytest.mark.parametrize("path", [None, "", "custom"])
-def test_the_tests_see_the_python_that_they_would_see_anyway(job, monkeypatch, capfd, path):
+def test_wrapping_a_command_does_not_change_its_python_environment(job, monkeypatch, capfd, path):
     job.install(TORCH)
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     if path is not None:

@@ -54,7 +54,9 @@ def entry(run, *files, **changes):
         ("pending", Code.TEST_FAILED, "B", True, "pending"),
     ],
 )
-def test_only_another_familys_own_trouble_is_ignored(outcome, code, family, blocks, state):
+def test_a_target_ignores_only_blockers_that_belong_to_another_family(
+    outcome, code, family, blocks, state
+):
     verdict = cell(outcome, [Reason(code=code, message="", family=family, blocks=blocks)])
 
     assert target_state(verdict, verdict.targets[0]) == state
@@ -69,7 +71,7 @@ def test_a_re_run_that_failed_removes_a_build_even_while_the_next_is_running(fai
 
 
 @pytest.mark.parametrize("device_extra", ["device-{device}", None])
-def test_a_family_gets_the_hosts_its_own_and_its_shared_device_wheels(tmp_path, device_extra):
+def test_a_family_gets_the_main_wheels_and_its_own_and_shared_device_wheels(tmp_path, device_extra):
     packages, devices = ["torch", "torchvision", "triton"], ["gfx1150", "gfx1151", "gfx942"]
     cell = {"platform": "linux", "python": "3.12", "version": "2.14.0"}
     build_wheels(tmp_path, **cell, devices=devices, packages=packages)

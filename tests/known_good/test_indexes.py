@@ -35,7 +35,7 @@ def pages(site):
     return {at: links for at, links in found.items() if links}
 
 
-def test_a_removal_without_the_release_lifts_marks_keeps_copies_and_adds_nothing(tmp_path):
+def test_a_build_can_be_removed_while_the_release_store_is_unreadable(tmp_path):
     site, (old, bad, unseen) = nights(tmp_path, [9, 8, 7])
     indexes.add(site, [old, bad])
     indexes.refresh(site)

@@ -27,7 +27,7 @@ def job(tmp_path, pinned):
     return Job(tmp_path / "job", pinned)
 
 
-async def test_the_first_call_fetches_what_it_needs(new_run, job):
+async def test_the_gate_installs_its_own_dependencies_on_first_use(new_run, job):
     (run := new_run(POLICY + 'pypi = ["example"]\n')).green()
     run.share(lambda folder: make_sdist(folder, "example", "1.0"))
     job.offer("python3", BASE)

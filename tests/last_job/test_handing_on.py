@@ -94,7 +94,7 @@ async def test_files_are_copied_where_they_cannot_be_linked(new_run, gate, monke
     assert ((await gate(run)).status, run.released) == (0, WHEELS)
 
 
-async def test_one_name_with_other_bytes_needs_a_folder_for_each(new_run, gate):
+async def test_different_files_with_one_name_need_separate_output_folders(new_run, gate):
     by_cuda(run := new_run(CUDAS), ["1.0", "1.0"])
     refused(run, await gate(run), "with other bytes")
 
@@ -126,7 +126,9 @@ async def test_a_pin_must_be_external_or_met(new_run, gate):
         ({"size": 2**20}, "pypi_file_limit"),
     ],
 )
-async def test_one_file_that_pypi_would_refuse_holds_all(new_run, gate, change, said):
+async def test_one_file_that_pypi_would_refuse_blocks_the_whole_release(
+    new_run, gate, change, said
+):
     (run := new_run(PYPI + "pypi_file_limit = 1\n")).build("3.12")
     run.build("3.13", partial(wheel, **change))
 
@@ -173,7 +175,7 @@ async def test_several_jobs_share_their_pure_wheels(new_run, gate):
         (partial(make_wheel, project="example", version="1.0"), {}, "are both staged"),
     ],
 )
-async def test_a_shared_file_that_is_not_of_this_release_holds_it(
+async def test_a_foreign_or_conflicting_shared_file_blocks_the_release(
     new_run, gate, make, origin, said
 ):
     (run := new_run()).green()

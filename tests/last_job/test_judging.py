@@ -39,7 +39,7 @@ async def test_one_fault_holds_every_cell(new_run, gate, second, said):
     assert "Not released" in run.summary.read_text()
 
 
-async def test_no_key_lets_a_part_of_the_matrix_ship(new_run, gate):
+async def test_a_partial_matrix_does_not_ship_even_with_cell_scope(new_run, gate):
     run = new_run(POLICY.replace("fan_out = true\n", "") + 'scope = "cell"\n')
     run.build("3.12")
 
@@ -55,7 +55,7 @@ async def test_green_jobs_without_records_release_nothing(new_run, gate):
     held(run, await gate(run), 1, "There is no manifest")
 
 
-async def test_a_cancel_that_hit_only_an_ignored_job_still_stops_it(new_run, gate):
+async def test_a_cancel_that_hit_only_an_ignored_job_still_blocks_the_release(new_run, gate):
     (run := new_run(POLICY.replace("packages", 'ignore_jobs = ["sdist"]\npackages'))).green()
     run.start("sdist").interrupt("person", "octocat")
 
@@ -77,14 +77,14 @@ async def test_a_pull_request_or_a_fork_is_never_released(new_run, gate, origin)
     held(run, await gate(run), 1, "is never promoted")
 
 
-async def test_a_channel_with_no_refs_takes_tags_alone(new_run, gate):
+async def test_a_channel_with_no_refs_releases_only_tags(new_run, gate):
     (run := new_run()).green()
 
     held(run, await gate(run, GITHUB_REF_TYPE="branch"), 1, "no run of a tag 'v1.0'")
     held(run, await gate(run, "--ref=v1.0", GITHUB_REF_NAME="v2"), 1, "no run of a tag 'v1.0'")
 
 
-async def test_a_channel_with_refs_takes_those_alone(new_run, gate):
+async def test_a_channel_with_refs_releases_only_those_refs(new_run, gate):
     (run := new_run(POLICY + 'refs = ["v1.0"]\n')).green()
     on_main = {"GITHUB_REF_NAME": "main", "GITHUB_REF_TYPE": "branch"}
 
@@ -113,7 +113,7 @@ async def test_a_misspelt_project_for_pypi_is_named(new_run, gate):
     held(run, await gate(run), 2, "Did you mean 'example'?")
 
 
-async def test_a_job_that_may_still_come_is_an_error_of_the_workflow(new_run, gate):
+async def test_a_job_that_the_gate_does_not_wait_for_is_a_workflow_error(new_run, gate):
     (run := new_run(POLICY, WORKFLOW + "  docs: {needs: build}\n")).green()
 
     held(run, await gate(run), 2, "'gate' does not wait for docs")
@@ -128,7 +128,7 @@ async def test_an_ignored_job_need_not_end(new_run, gate):
 
 
 @pytest.mark.parametrize(("conclusion", "status"), [("success", 0), ("failure", 1)])
-async def test_it_waits_until_github_shows_a_result(new_run, gate, conclusion, status):
+async def test_the_gate_waits_until_github_shows_a_jobs_result(new_run, gate, conclusion, status):
     (run := new_run()).green()
     late = run.start("sdist")
     held(run, await gate(run, patience=0.05), 3, "still writing its result")
@@ -143,7 +143,7 @@ async def test_it_waits_until_github_shows_a_result(new_run, gate, conclusion, s
 
 
 @pytest.mark.parametrize("how", [404, 502])
-async def test_it_waits_for_an_artifact_that_is_listed_and_not_served(new_run, gate, how):
+async def test_the_gate_retries_a_listed_artifact_that_cannot_be_downloaded_yet(new_run, gate, how):
     (run := new_run()).green()
     fault = run.github.faults.fail("GET", f"*/{run.run.artifacts[0].id}/zip", how, times=3)
 
@@ -217,7 +217,7 @@ async def test_a_later_jobs_name_hides_no_earlier_failure(new_run, gate, attempt
         ({"GITHUB_RUN_ID": "7"}, "has no run 7"),
     ],
 )
-async def test_a_wrong_environment_is_named(new_run, gate, environ, said):
+async def test_a_missing_or_wrong_github_variable_is_named(new_run, gate, environ, said):
     (run := new_run()).green()
 
     held(run, await gate(run, **environ), 2, said)

@@ -46,7 +46,7 @@ async def test_a_called_workflow_must_share_its_files_too(new_run, gate, listed)
     held(run, await gate(run), 1, "'sdist / pack' is to run")
 
 
-async def test_an_ignored_job_need_not_share(new_run, gate):
+async def test_an_ignored_job_need_not_stage_its_shared_files(new_run, gate):
     (
         run := new_run(POLICY.replace("packages", 'ignore_jobs = ["sdist"]\npackages'), SHARING)
     ).green()
@@ -97,7 +97,7 @@ async def test_a_file_of_the_version_that_no_job_staged_holds_pypi(new_run, gate
     held(run, await gate(run), 1, f"No job staged {forgotten.name}")
 
 
-async def test_files_that_pypi_is_not_meant_to_get_hold_nothing(new_run, gate):
+async def test_unstaged_files_that_are_not_meant_for_pypi_do_not_block(new_run, gate):
     (run := new_run(PYPI + '[[exclude]]\npython = ["3.13"]\n')).green()
     wheel(run.artifacts / "before its repair", "3.12", platform="linux_x86_64")
     make_sdist(run.artifacts / "the last release", "example", "0.9")

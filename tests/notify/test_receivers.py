@@ -85,7 +85,7 @@ async def test_a_refused_connection_is_named_without_its_address(tmp_path):
 
 @settings(max_examples=40)
 @given(st.text(), st.text(st.sampled_from('<>&!@|"\\\n\r\u2028é😀 a'), max_size=2000))
-def test_any_text_stays_one_line_of_text(actor, reason):
+def test_user_text_is_one_escaped_line_in_slack_and_unchanged_in_a_webhook(actor, reason):
     event = held(actor, reason)
     text = json.loads(slack_body(event))["text"]
 

@@ -83,7 +83,7 @@ def test_a_matrix_that_github_would_refuse_is_refused_first():
     ],
     ids=lambda text: text[:30],
 )
-def test_a_mistake_is_named(old, new, message):
+def test_an_invalid_matrix_setting_is_refused_with_its_cause(old, new, message):
     with pytest.raises(DocumentError) as error:
         load_policy(changed(old, new, EXTENSION))
 

@@ -7,7 +7,7 @@ from bot.policy.patterns import matches
 from bot.policy.refs import source_has
 
 
-def test_texts_that_would_backtrack_for_years_get_an_answer():
+def test_pathological_patterns_do_not_cause_catastrophic_backtracking():
     assert not selects(["**/a/" * 20 + "*.bin"], "a/" * 2000)
     assert not source_has(Source(repository="a/b", refs=["*1" * 30 + "{version}b"]), "1" * 255)
     assert not matches("*a" * 30 + "b", "a" * 2000)

@@ -11,7 +11,7 @@ from tests.support.candidates import VERIFIED
 from tests.support.policies import changed
 
 
-def test_a_folder_without_wheels_is_no_original(tmp_path):
+def test_a_folder_of_originals_without_wheels_is_refused(tmp_path):
     (tmp_path / "SHA256SUMS").touch()
     with pytest.raises(BadInput, match="There is no wheel in"):
         hash_originals(tmp_path, tmp_path)

@@ -33,7 +33,7 @@ def test_the_manuals_channel_loads_and_inherits_its_cells():
         ('on = ["ref"]', "soak_hours = 3", "no effect without `from`"),
     ],
 )
-def test_a_mistake_is_named(old, new, message):
+def test_an_invalid_onward_channel_is_refused_with_its_cause(old, new, message):
     with pytest.raises(DocumentError) as error:
         load_policy(changed(old, new, WITH_SUITE))
 
@@ -68,7 +68,7 @@ def read(line):
         ("needed to ship", {}, "needed to ship"),
     ],
 )
-def test_promote_tells_a_channel_from_a_reason(line, values, reason):
+def test_promote_parses_to_as_a_channel_or_as_part_of_the_reason(line, values, reason):
     assert read(line) == (values, reason)
 
 

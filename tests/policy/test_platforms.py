@@ -10,7 +10,7 @@ from tests.support.policies import POLICY, changed
 LISTED = POLICY.replace('platform = "linux"', 'platforms = ["linux"]')
 
 
-def test_both_forms_give_the_same_policy():
+def test_platform_and_a_one_item_platforms_list_give_the_same_policy():
     short, listed = load_policy(POLICY), load_policy(LISTED)
 
     assert short.model_dump() == listed.model_dump() == load_frozen(POLICY).model_dump()

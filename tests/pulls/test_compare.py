@@ -64,7 +64,7 @@ def review(old, new, policy=PRESUBMIT):
     return "\n\n".join([view.title, view.summary, view.text])
 
 
-def test_enabling_a_family_for_one_ref_reads_at_a_glance(snapshot):
+def test_the_review_shows_a_family_being_enabled_for_one_ref(snapshot):
     rule = '[[exclude]]\nrefs = ["release/2.12"]\nfamilies = ["gfx125X-dcgpu"]\n'
     assert review(rule, "", THEROCK.read_text() + rule) == snapshot
 
@@ -141,12 +141,12 @@ def test_a_bypass_is_shown_with_its_end_its_reason_and_its_whole_cells():
         ("One Python", "Just one Python", False),
     ],
 )
-def test_only_a_wider_or_longer_bypass_is_new(old, new, shown):
+def test_only_a_wider_or_longer_bypass_is_reported_as_new(old, new, shown):
     view = review_of(POLICY + BYPASS, POLICY + BYPASS.replace(old, new))
     assert ("New bypasses" in view.summary) == shown
 
 
-def test_a_familys_bypass_is_one_setting_and_is_new_once_it_covers_cells():
+def test_a_familys_bypass_is_a_changed_setting_but_a_bypass_entry_is_a_new_bypass():
     after = adding("families.gfx1151", "bypass_tests_for_releases = true")
     settings = compare(load_policy(POLICY), load_policy(after)).settings
     assert list(settings) == ["families.gfx1151.bypass_tests_for_releases"]
@@ -161,7 +161,7 @@ def test_only_a_new_entry_of_ignore_jobs_is_shown():
     assert (view.title, "like `*` failed" in view.summary) == ("1 newly ignored job", True)
 
 
-def test_a_suite_that_stands_for_other_pythons_is_shown():
+def test_limiting_the_suite_to_one_python_is_shown_as_a_looser_check():
     before = changed('suite_python = "3.12"', "", VERIFIED)
     view = review_of(before, VERIFIED)
     assert view.title == "Looser checks in 1 channel"
@@ -190,7 +190,7 @@ device_extra = "device-{device}"
 
 
 @pytest.mark.parametrize("now", ["", 'rewrites = "nightly"'])
-def test_a_final_version_that_needs_another_candidate_or_none_is_shown(now):
+def test_changing_or_removing_rewrites_is_shown(now):
     before = "\n".join([POLICY, blocks("onward.md", "toml")[0], FINAL])
     view = review_of(before, changed('rewrites = "stable"', now, before))
     assert "`final` no longer needs a release of `stable`" in view.summary

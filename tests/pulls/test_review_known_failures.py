@@ -42,7 +42,7 @@ def test_an_entry_is_shown_if_it_excuses_more(after, changes):
     assert found == ([] if changes is None else [changes])
 
 
-def test_two_entries_may_be_merged_unremarked_unless_one_then_lasts_longer():
+def test_merging_two_entries_is_reported_only_if_it_extends_an_expiry():
     both = entry(families='"gfx1151", "gfx94X"')
     assert not reviewed(entry() + entry(families='"gfx94X"'), both).known_failures
     [new] = reviewed(entry() + entry(families='"gfx94X"', until="2026-04-01"), both).known_failures
@@ -70,7 +70,7 @@ def test_matches_are_counted_in_the_last_run_of_the_entrys_own_targets():
     )
 
 
-def test_passes_are_counted_only_as_far_as_the_records_go():
+def test_the_review_gives_a_lower_bound_on_the_passing_tests_that_an_entry_matches():
     legs = [LegRecord(8, CELL, "gfx1151", (), 0, {"nn.Conv::*": n, "a.B::*": 99}) for n in (30, 40)]
     longer = entry(), entry(until="2026-06-01")
     assert "at least 40 tests that passed" in change_check(reviewed(*longer, *legs)).summary

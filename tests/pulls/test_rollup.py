@@ -124,7 +124,7 @@ def test_a_run_on_a_branch_that_had_moved_counts_only_if_its_inputs_named_the_co
     assert obstacles(unpinned) == ("blocked", ["other_commit"])
 
 
-def test_a_fork_waits_unless_no_command_could_build_it():
+def test_a_fork_is_pending_a_command_or_blocked_if_no_command_can_build_it():
     assert obstacles(roll(proposals=[FORK])) == ("pending", ["fork_waits"])
     assert obstacles(roll(proposals=[FORK], policy=UNPINNED)) == ("blocked", ["fork_closed"])
     assert obstacles(roll(proposals=[FORK, PULL])) == ("pending", ["not_started"])

@@ -24,7 +24,7 @@ async def world(s3, empty_database, tmp_path_factory):
 
 
 @pytest.mark.parametrize("line", SHOWN)
-async def test_a_command_shows_what_it_did(world, line):
+async def test_commands_still_print_what_the_earlier_release_printed(world, line):
     assert views.lost_output(line, SHOWN[line], world.shown[line]) == []
 
 

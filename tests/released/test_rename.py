@@ -8,7 +8,9 @@ from tests.support.pulls import Thread
 from tests.support.renames import NEW, OLD, rows_naming
 
 
-async def test_everything_moves_and_the_open_work_ends(s3, empty_database, tmp_path):
+async def test_an_upgrade_with_a_repository_rename_moves_every_row_and_finishes_open_work(
+    s3, empty_database, tmp_path
+):
     async with open_old_world(FIRST, tmp_path, s3, empty_database) as world:
         world.repo.rename(NEW)
         config = f'[repositories."{NEW}"]\nstores = ["{saved_store.STORE}"]\n'

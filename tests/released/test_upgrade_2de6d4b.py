@@ -56,7 +56,7 @@ def offers(world, index, name):
 
 
 @pytest.mark.parametrize("line", SHOWN)
-async def test_a_command_reports_what_it_did(world, line):
+async def test_commands_still_print_what_they_printed_before_the_upgrade(world, line):
     assert views.lost_output(line, SHOWN[line], world.shown[line]) == []
 
 

@@ -45,7 +45,7 @@ async def say(world, text):
 # What is shown
 
 
-async def test_status_json_shows_what_it_did(world):
+async def test_status_json_keeps_the_values_that_it_had_before_the_upgrade(world):
     assert lost_values(FIRST.read_json("shown/status.json"), world.status) == []
 
 
@@ -87,7 +87,7 @@ async def test_a_hold_stands_until_it_is_resumed_and_then_the_build_ships(world)
     assert [(world.is_old(each), each.conclusion) for each in run.checks] == [(True, "success")]
 
 
-async def test_a_waiting_promotion_ships_by_its_alarm_once_its_dependency_appears(world):
+async def test_a_waiting_promotion_ships_on_its_timer_once_its_dependency_appears(world):
     run = await world.story(world.run("waiting"))
     assert world.receipts_of(run.run, "preview") == []
 

@@ -24,7 +24,9 @@ async def states(world, name):
     return {each.channel: each.state for each in found if each.run_id == world.run(name).id}
 
 
-async def test_what_waited_is_blocked_and_what_was_released_stays(s3, tmp_path):
+async def test_an_upgrade_blocks_waiting_builds_without_evidence_and_keeps_released_ones(
+    s3, tmp_path
+):
     database = f"sqlite:///{tmp_path / 'old.sqlite'}"
     old_world = open_old_world(SECOND, tmp_path, s3, database, evidence=False)
     async with old_world as world, receiving() as receivers:
@@ -75,7 +77,7 @@ async def test_what_waited_is_blocked_and_what_was_released_stays(s3, tmp_path):
         assert f"a{run.run.id % 10**8:08}-".encode() not in pages(world, "good/gfx950")[0]
 
 
-async def test_a_promotion_that_had_begun_is_yanked_and_no_release_is(s3, tmp_path):
+async def test_an_upgrade_yanks_only_the_unfinished_promotion_that_lacks_evidence(s3, tmp_path):
     async with open_old_world(SECOND, tmp_path, s3, evidence=False) as world:
         run = world.run("unannounced")
         [receipt] = saved_store.keys(s3, f"nightly/_wheelgate/receipts/{run.id}-")

@@ -39,7 +39,7 @@ def installs(wanted, store, chosen):
     )
 
 
-def test_what_could_be_installed_still_can():
+def test_retention_keeps_every_installable_requirement_installable():
     installable = shrunk = 0
     for seed in range(400):
         chance = random.Random(seed)

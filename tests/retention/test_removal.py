@@ -67,7 +67,7 @@ async def test_a_removed_name_is_never_used_again_even_without_a_catalog(local, 
         local.release.delete(local.release.walk("_wheelgate/catalog"))
 
 
-async def test_after_a_change_of_layout_a_shared_name_keeps_its_link_and_a_removed_one_is_used_up(
+async def test_after_a_layout_change_a_shared_file_stays_linked_and_a_removed_name_is_refused(
     local, expire
 ):
     release(local, 1, "ext 1", "tool 1")
@@ -99,7 +99,7 @@ async def test_of_an_old_release_only_the_cell_without_a_successor_stays(local, 
     assert stored(local) == ["ext 2", "legacy 2"]
 
 
-async def test_a_yanked_newest_release_does_not_cost_the_one_that_users_get(local, expire):
+async def test_the_previous_release_is_kept_if_the_newest_is_yanked(local, expire):
     *_, last = (release(local, day, f"ext {day}") for day in (1, 2, 3))
     yank(local, last)
 
@@ -109,9 +109,7 @@ async def test_a_yanked_newest_release_does_not_cost_the_one_that_users_get(loca
 
 
 @pytest.mark.parametrize("pin", ["kernel==1", "kernel<2", "kernel==1.*;extra=='gpu'"])
-async def test_what_a_kept_release_pins_stays_with_its_own_pins_until_that_one_goes(
-    local, pin, expire
-):
+async def test_a_kept_releases_transitive_dependencies_stay_until_it_is_removed(local, pin, expire):
     release(local, 1, "base 1", "ext 1", "kernel 0.9")
     release(local, 2, "kernel 1 base==1", "ext 2")
     release(local, 50, f"ext 3 {pin}")
@@ -126,9 +124,7 @@ async def test_what_a_kept_release_pins_stays_with_its_own_pins_until_that_one_g
     assert (stored(local), audit(local.destination)) == (["ext 4"], [])
 
 
-async def test_a_shared_file_goes_with_its_last_holder_and_a_removed_one_shields_no_yank(
-    local, expire
-):
+async def test_a_shared_file_is_removed_with_the_last_release_that_holds_it(local, expire):
     release(local, 1, "ext 1", "tool 1")
     second = release(local, 50, "ext 2", "tool 1")
     release(local, 51, "ext 3")
@@ -144,7 +140,9 @@ async def test_a_shared_file_goes_with_its_last_holder_and_a_removed_one_shields
     assert (stored(local), audit(local.destination)) == (["ext 3"], [])
 
 
-async def test_a_catalog_that_forgot_a_holder_costs_no_file(local, expire):
+async def test_a_shared_file_is_kept_even_if_the_catalog_omits_a_release_that_holds_it(
+    local, expire
+):
     old = release(local, 1, "ext 1", "tool 7")
     release(local, 50, "ext 2", "tool 7")
     local.release.delete(local.release.walk(catalog.ENTRIES))
@@ -179,7 +177,7 @@ async def test_on_s3_another_tools_upload_stays_even_with_the_released_bytes(s3,
     assert stored(s3) == ["ext 1", "ext 2"]
 
 
-async def test_it_finds_files_and_pages_in_an_index_for_each_family(local, expire):
+async def test_retention_works_with_an_index_for_each_family(local, expire):
     template = f"{local.destination.store}/{{family}}/"
     local.destination = replace(local.destination, store=template, layout="by-project")
     release(local, 1, "ext 1")
@@ -205,7 +203,7 @@ async def test_a_yanked_promotion_that_never_finished_goes_and_one_under_way_sta
     assert [each.code for each in audit(local.destination)] == ["unfinished"]
 
 
-async def test_an_unreadable_receipt_stops_it_since_its_requirements_are_unknown(local, expire):
+async def test_an_unreadable_receipt_stops_retention(local, expire):
     release(local, 1, "ext 1")
     local.release.put(receipt_key(release(local, 2, "ext 2").id), b"{")
 
@@ -245,7 +243,7 @@ async def test_no_repair_links_a_removed_file_and_a_rebuild_drops_a_stale_link(l
     assert audit(local.destination) == []
 
 
-async def test_without_pages_it_deletes_hosts_first_and_writes_no_page(local, expire):
+async def test_without_pages_retention_deletes_dependants_first_and_writes_no_page(local, expire):
     release(local, 1, "app 1 host==1", "host 1 base==1", "base 1")
     release(local, 2, "app 2")
     local.destination, written = replace(local.destination, pages=False), []
@@ -257,7 +255,7 @@ async def test_without_pages_it_deletes_hosts_first_and_writes_no_page(local, ex
     assert written[written.index("app-1-py3-none-any.whl") + 1].endswith(".metadata")
 
 
-async def test_only_the_retention_statement_lets_it_delete_and_not_a_receipt(
+async def test_the_retention_iam_statement_allows_deleting_wheels_but_not_receipts(
     tmp_path, minio, bucket, monkeypatch, expire
 ):
     site = s3_site(tmp_path, minio.new_bucket(), bucket)
@@ -282,7 +280,9 @@ NEEDS = {"app 1": "host 1", "host 1": "part 1", "app 2": "host 1", "app 3": "too
 
 
 @pytest.mark.slow
-async def test_it_can_stop_at_each_write_and_never_offers_half_a_build(site, monkeypatch, expire):
+async def test_retention_interrupted_at_any_write_never_exposes_a_partial_build(
+    site, monkeypatch, expire
+):
     release(site, 1, "app 1 host==1", "host 1 part==1", "part 1", "tool 1")
     release(site, 2, "app 2 host==1")
     release(site, 3, "app 3 tool==1")

@@ -58,7 +58,9 @@ async def test_pip_installs_the_same_after_the_only_release_of_a_dependency_expi
         ("helper>3", []),
     ],
 )
-async def test_the_highest_version_that_meets_it_stays(local, expire, requirement, kept):
+async def test_the_highest_version_that_meets_a_requirement_is_kept(
+    local, expire, requirement, kept
+):
     for day in (1, 2, 3):
         release(local, day, f"helper {day}")
     with patch("bot.wheels.set_faults._url_faults", return_value=()):  # URLs were once allowed.
@@ -89,7 +91,7 @@ async def test_the_highest_version_that_meets_it_stays(local, expire, requiremen
         ),
     ],
 )
-async def test_a_newer_version_replaces_it_only_on_every_machine(
+async def test_an_old_dependency_goes_only_if_the_newer_one_fits_every_machine(
     local, expire, asker, old, new, cell, stays
 ):
     release(local, 1, ("helper 1", {"tag": old}))
@@ -102,7 +104,7 @@ async def test_a_newer_version_replaces_it_only_on_every_machine(
 
 
 @pytest.mark.parametrize("newer", ["yanked", "prerelease", "lost", "sdist", "in another index"])
-async def test_a_newer_version_that_pip_may_not_take_replaces_nothing(local, expire, newer):
+async def test_an_old_dependency_is_kept_if_pip_cannot_use_the_newer_one(local, expire, newer):
     template = f"{local.destination.store}/{{family}}/"
     local.destination = replace(local.destination, store=template)
     release(local, 1, "helper 1")
@@ -125,7 +127,7 @@ async def test_a_newer_version_that_pip_may_not_take_replaces_nothing(local, exp
     assert "1" in helpers(local)
 
 
-async def test_a_pin_that_its_own_cell_meets_on_one_python_keeps_the_others(local, expire):
+async def test_a_pin_met_for_one_python_keeps_the_wheels_for_other_pythons(local, expire):
     release(local, 1, ("helper 1", {"tag": CP313}), cell={"python": "3.13"})
     release(local, 50, "torch 1 helper==1", ("helper 1", {"tag": CP312}))
 
@@ -186,7 +188,7 @@ async def test_pip_installs_the_same_where_the_highest_versions_conflict(local, 
     assert local.pip("torch") == before
 
 
-async def test_a_cell_s_own_version_does_not_meet_a_pin_on_a_variant(local, expire):
+async def test_a_pinned_local_version_is_kept_though_the_cell_has_the_plain_version(local, expire):
     release(local, 1, ("helper 1+cpu", {"tag": CP312}))
     release(local, 2, "tool 1 helper==1+cpu")
     release(local, 50, "torch 1 tool", "helper 1")

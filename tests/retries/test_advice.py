@@ -99,7 +99,7 @@ def pasted(section, policy=POLICY):
     return load_policy(f"{policy}\n{lines_of(section).replace(ISSUE_PLACEHOLDER, ISSUE)}")
 
 
-def test_a_third_failure_in_a_row_gets_lines_that_load_once_they_name_an_issue():
+def test_a_third_failure_in_a_row_suggests_a_known_failure_entry_that_needs_an_issue():
     assert shown(night(), night(CONV), night(CONV)) == ""
     section = shown(*[night(CONV)] * 3)
     [entry] = pasted(section).known_failure
@@ -110,7 +110,7 @@ def test_a_third_failure_in_a_row_gets_lines_that_load_once_they_name_an_issue()
         load_policy(f"{POLICY}\n{lines_of(section)}")
 
 
-def test_the_count_includes_the_bypassed_cells_that_wait_for_the_tested_one():
+def test_the_count_of_unblocked_cells_includes_bypassed_cells():
     policy = POLICY + '[[bypass]]\npython = ["3.13"]\nreason = "Tested on 3.12."\n'
     own = replace(terms(policy, "fanout", "fanout"), day=TODAY)
     built, other, ran = fanned("3.12")
@@ -126,7 +126,7 @@ def test_the_count_includes_the_bypassed_cells_that_wait_for_the_tested_one():
     assert pasted(section).known_failure[0].python == ("3.12",)
 
 
-def test_the_count_holds_after_another_job_was_retried():
+def test_the_count_of_unblocked_cells_is_right_after_another_job_was_retried():
     first = night(CONV, others=[gpu("gfx94X", **LOST)])
     built, _, failed = first.jobs
     again = gpu("gfx94X", attempt=2, start=40)
@@ -182,7 +182,7 @@ SKIPPED_STEP = {"Run smoke tests": "failure", "Run PyTorch tests": "skipped"}
         lambda: night(CONV, job={"ending": Ending(kind="timed_out")}),
     ],
 )
-def test_no_cell_is_promised_that_something_else_blocks(last):
+def test_the_advice_promises_no_cell_that_something_else_blocks(last):
     section = shown(night(CONV), night(CONV), last())
     assert "The records show no cell that these lines alone would have released." in section
     assert [entry.tests for entry in pasted(section).known_failure] == [(CONV,)]
@@ -192,7 +192,7 @@ def test_no_cell_is_promised_that_something_else_blocks(last):
     "name",
     ['a.B::test["x\\y"]', "a.B::test[```]", "a.B::test[@team <b>#1]", "a.B::test[größe|😀]"],
 )
-def test_a_name_stays_text(name):
+def test_special_characters_in_a_test_name_survive_in_the_suggested_entry(name):
     assert pasted(shown(*[night(name)] * 3)).known_failure[0].tests == (name,)
 
 
@@ -208,13 +208,13 @@ FAILURES = list(product(CELLS, ["gfx94X", "gfx1151"], [CONV, NORM]))
 
 @settings(max_examples=25, derandomize=True, deadline=None)
 @given(st.sets(st.sampled_from(FAILURES), min_size=1))
-def test_the_lines_list_each_test_exactly_where_it_fails(failing):
+def test_the_suggested_entries_list_each_test_exactly_where_it_fails(failing):
     advice = [CellAdvice(cell=cell, chronic={family: [test]}) for cell, family, test in failing]
     policy = pasted(advice_section(advice, CELLS, load_policy(POLICY), TODAY))
     assert {x for x in FAILURES if entry_for(policy.known_failures_of(*x[:2]), x[2])} == failing
 
 
-def test_the_lines_fit_a_policy_with_a_further_axis_and_no_families():
+def test_the_suggested_entries_fit_a_policy_with_an_extra_axis_and_no_families():
     policy = adding("channels.nightly", 'matrix = { cuda = ["12.8", "13.0"] }', PLAIN)
     [family] = load_policy(policy).families
     cell = replace(CELL, axes=(("cuda", "13.0"),))
@@ -223,7 +223,7 @@ def test_the_lines_fit_a_policy_with_a_further_axis_and_no_families():
     assert (entry.families, entry.matrix) == ((), {"cuda": ("13.0",)})
 
 
-def test_lines_that_do_not_all_fit_stay_valid_and_promise_nothing():
+def test_truncated_advice_is_still_valid_and_promises_no_release():
     def failing(cell):
         names = [f"nn.Conv::test_{cell.python}_{cell.ref}_{n}_{'x' * 400}" for n in range(50)]
         return CellAdvice(cell=cell, chronic={"gfx1151": names}, would_ship=True)
@@ -258,7 +258,7 @@ GOOD = {"passes": ["nn.Conv::*"]}
         (lambda: [night(NORM, reports=(junit(99, failed=60),), **GOOD)], False),
     ],
 )
-def test_five_passes_in_a_row_are_pointed_out(between, said):
+def test_a_known_failure_that_passes_five_times_in_a_row_is_pointed_out(between, said):
     two = [night(**GOOD)] * 2
     section = shown(*two, *between(), *two, policy=listing("nn.Conv::*"))
     note = f"`nn.Conv::*` ([issue]({ISSUE})) **passed 5 times in a row** on gfx1151 in `py3.12"

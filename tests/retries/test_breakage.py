@@ -108,7 +108,7 @@ def test_only_a_pass_or_a_real_failure_counts_as_a_targets_result(name):
 
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(st.lists(st.sampled_from(sorted(NIGHTS)), max_size=20), st.integers(0, 3))
-def test_the_first_bad_build_stays_the_first_though_rows_expire(names, lifetime):
+def test_the_first_bad_build_is_remembered_after_its_history_rows_expire(names, lifetime):
     kept, expected, good, bad = (), None, None, None
     history = played(names)
     for index, (name, now) in enumerate(zip(names, history, strict=True)):
@@ -172,14 +172,14 @@ def test_another_cells_pass_is_not_a_good_build(other):
         (night(REAL), [("Failing now, and perhaps", "bc", 0)]),
     ],
 )
-def test_a_test_is_new_since_the_first_bad_build_only_if_that_named_them_all(first, lists):
+def test_a_test_is_called_new_only_if_the_first_bad_build_listed_all_its_failures(first, lists):
     found = broke(*rows(night(PASS), first, night(REAL, "bc")))
 
     for each, (title, names, more) in zip(found.tests, lists, strict=True):
         assert (each.title[: len(title)], "".join(each.names), each.more) == (title, names, more)
 
 
-def test_an_older_row_is_compared_and_what_it_lacks_is_unknown():
+def test_a_last_good_run_without_recorded_inputs_is_shown_with_no_comparison():
     jobs = [{"cell": CELL, "family": None, "is_build": True}, {"cell": CELL, "family": "gfx1151"}]
     old = RunOutcomes(**WHERE, run_id=1, at=at(0), jobs=[j | {"ending": "passed"} for j in jobs])
 

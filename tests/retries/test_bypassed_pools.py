@@ -65,7 +65,7 @@ def test_a_job_without_a_record_may_be_the_bypassed_test(name, end, again):
 
 
 @pytest.mark.parametrize("name", ["three", "report on gfx1151"])
-def test_an_unknown_job_is_not_bypassed_beside_evidence_or_without_a_build(name):
+def test_an_unmatched_job_is_retried_if_its_family_has_evidence_or_there_is_no_build(name):
     tested = job("four", start=20)
     story = nameless(job(name, **DEAD), tested, left=[evidence("gfx1151", **of_job(tested))])
     unbuilt = Story(terms(NAMELESS, cells=CELL), [job("one", **DEAD)])
@@ -103,7 +103,7 @@ def test_the_wait_of_a_job_without_a_record_is_reported():
         (waiting("gfx94X"), True),
     ],
 )
-def test_a_stuck_run_is_cancelled_only_for_other_jobs_than_the_bypassed(frozen, other, cancelled):
+def test_a_stuck_run_is_not_cancelled_for_a_bypassed_job_alone(frozen, other, cancelled):
     story = Story(frozen, [build(), other, waiting()], cancel_stuck=True)
     story.today = BYPASSED
 

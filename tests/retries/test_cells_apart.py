@@ -64,7 +64,9 @@ def history(*runs):
         ([(LOST,)] * 2, LOST, "chronic", ["linux 3.12 cu126"]),
     ],
 )
-def test_cells_share_only_flakes_and_only_across_pythons(earlier, now, label, cells):
+def test_flaky_labels_are_shared_across_pythons_and_chronic_ones_are_not(
+    earlier, now, label, cells
+):
     past = history(*(run(["linux 3.12 cu126"], *tries) for tries in earlier))
 
     found = diagnose(*run(CELLS, now), past)

@@ -120,14 +120,14 @@ def test_without_a_record_no_failure_of_the_attempt_is_cleared():
     ],
     ids=["attempts suffice", "fail-fast", "dead pool", "nothing can ship"],
 )
-def test_one_job_is_re_run_where_taking_all_would_not_help(story):
+def test_a_single_job_is_rerun_when_a_joint_rerun_would_not_help(story):
     [name] = story().step()
 
     assert "3.12" not in name
 
 
 @pytest.mark.parametrize(("name", "passed"), [("Docs", ["3.12", *GOOD]), ("Audit", GOOD)])
-def test_another_job_comes_along_and_its_failure_stands_unless_it_is_ignored(name, passed):
+def test_a_non_test_job_that_is_taken_along_still_blocks_unless_it_is_ignored(name, passed):
     policy = adding("workflows.fanout", 'ignore_jobs = ["* / Docs"]', POLICY)
     other = job(f"py 3.12 | {REF} / {name}", **REAL)
     story = four_lost([*cell("3.12", PASS, PASS), other], policy)

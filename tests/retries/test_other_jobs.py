@@ -86,7 +86,7 @@ def test_an_ignored_job_is_retried_only_if_its_loss_may_have_kept_others_waiting
 
 
 @pytest.mark.parametrize(("shown", "passes"), [({"reports": ()}, True), (FAILING, False)])
-def test_a_lost_builds_red_test_job_starts_afresh_unless_a_test_failed(shown, passes):
+def test_a_lost_builds_red_test_job_is_cleared_by_the_rerun_unless_a_test_failed(shown, passes):
     built, red = build(**LOST), gpu("gfx1151", **REAL)
     story = Story(terms(), [built, red])
     story.needs = {red.name: [built.name]}
@@ -174,14 +174,14 @@ def test_a_job_of_several_legs_is_labelled_by_those_whose_tests_failed():
 
 
 @pytest.mark.parametrize("order", [1, -1])
-def test_of_two_namesakes_only_the_lost_one_is_retried_and_charged(order):
+def test_of_two_jobs_with_one_name_only_the_lost_one_is_retried_and_charged(order):
     story = Story(terms(), [*green(), *[job("x", **end) for end in (LOST, REAL)[::order]]])
 
     assert story.play(LOST) == ["x", "x"]
     assert sorted(len(each.executions) for each in story.case().verdict.failed_jobs) == [1, 3]
 
 
-def test_each_namesake_has_a_budget_of_its_own():
+def test_jobs_with_the_same_name_each_have_their_own_retry_budget():
     story = Story(terms(), [*green(), *(job("x", start=n, **LOST) for n in range(3))], per_job=1)
 
     assert (story.play(), story.attempt, story.case().verdict.state) == (["x"] * 3, 2, "passed")

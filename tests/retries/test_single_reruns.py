@@ -23,7 +23,7 @@ def names(jobs):
     return [each.name for each in jobs]
 
 
-def test_a_sibling_follows_its_lost_job_though_another_cell_has_a_real_failure():
+def test_a_fail_fast_victim_of_a_lost_job_is_rerun_despite_another_cells_real_failure():
     good = cell("3.13", LOST, SIBLING)
     story = Story(FAN_OUT, [*cell("3.12", REAL, SIBLING), *good])
 
@@ -31,13 +31,13 @@ def test_a_sibling_follows_its_lost_job_though_another_cell_has_a_real_failure()
     assert [each.state for each in story.case().verdict.cells] == ["blocked", "passed"]
 
 
-def test_a_sibling_follows_its_lost_job_beside_a_dead_bypassed_pool():
+def test_a_fail_fast_victim_of_a_lost_job_is_rerun_despite_a_dead_bypassed_pool():
     lost = [gpu("gfx94X", **LOST), gpu("gfx1151", **SIBLING)]
 
     assert Story(terms(), [build(), *lost, gpu("gfx906", **DEAD)]).play() == names(lost)
 
 
-def test_a_sibling_stays_cancelled_once_the_lost_job_really_fails():
+def test_a_fail_fast_victim_is_not_rerun_once_the_lost_job_really_fails():
     good = cell("3.13", LOST, SIBLING)
 
     assert Story(FAN_OUT, [*cell("3.12", REAL, PASS), *good]).play(REAL) == [good[1].name]
@@ -47,7 +47,7 @@ def test_what_fail_fast_cancelled_for_a_real_failure_alone_is_not_re_run():
     assert Story(FAN_OUT, [*cell("3.12", REAL, PASS), *cell("3.13", PASS, SIBLING)]).play() == []
 
 
-def test_a_run_is_not_hopeless_while_a_sibling_awaits_its_turn():
+def test_a_run_is_not_hopeless_while_a_fail_fast_victim_awaits_its_rerun():
     jobs = [*cell("3.12", REAL, PASS), *cell("3.13", LOST, SIBLING)]
     story = Story(FAN_OUT, jobs, cancel_hopeless=True)
 
@@ -62,7 +62,7 @@ def test_a_support_job_that_fail_fast_cancelled_is_rerun_too():
     assert sorted(story.play()) == names([lost[1], support])
 
 
-def test_all_that_was_cancelled_to_be_queued_again_is_re_run_beside_a_dead_pool():
+def test_jobs_cancelled_for_requeueing_are_all_rerun_despite_a_dead_pool():
     by_wheelgate = STOPPED | {"ending": STOPPED["ending"].replace(by_app=True)}
     stuck = [gpu(family, **by_wheelgate) for family in ("gfx94X", "gfx1151")]
     story = Story(terms(), [build(), *stuck, gpu("gfx906", **DEAD)], requeued=(1,))

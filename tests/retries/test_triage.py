@@ -153,7 +153,7 @@ def test_a_test_that_passes_only_after_a_rebuild_is_not_flaky():
     assert labelled(night(REAL), history(facts(jobs, attempt=2)))[0].label == "new"
 
 
-def test_one_cause_is_told_once_for_all_families_and_stays_text():
+def test_one_cause_is_shown_once_for_all_families_and_is_escaped():
     jobs = [build(), gpu("gfx94X", "failure", **REAL), gpu("gfx1151", "failure", **REAL)]
     reports = [
         report("gfx94X", {"a": "HIP error 700 at 0x7f3a\ntrace", "c": "`@team` | gone"}),
@@ -169,7 +169,7 @@ def test_one_cause_is_told_once_for_all_families_and_stays_text():
     assert "`'@team' ¦ gone`" in causes_section(diagnoses)
 
 
-def test_reasons_in_the_text_of_junit_elements_are_two_causes():
+def test_different_junit_error_texts_are_separate_causes():
     xml = b"""<testsuite name="gpu" tests="2" errors="2">
     <testcase classname="Ops" name="load"><error>library missing</error></testcase>
     <testcase classname="Ops" name="conv"><error>out of memory</error></testcase>
@@ -269,7 +269,7 @@ def test_a_test_waits_for_a_runner_only_from_the_end_of_its_build():
     assert (late(at(469)), late(at(471))) == ([], [waiting])
 
 
-def test_a_stuck_run_is_cancelled_only_if_all_that_waits_can_run_again():
+def test_a_stuck_run_is_cancelled_only_if_the_budget_covers_every_queued_job():
     waiting = [gpu(family, "queued", created_at=at(0)) for family in ("gfx1151", "gfx94X")]
 
     def stuck(*others, per_run):

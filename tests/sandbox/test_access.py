@@ -100,7 +100,7 @@ async def test_only_eighty_things_can_be_created_in_a_minute(github, api, clock)
     assert (await api("POST issues", {"title": "x"})).status == 201
 
 
-async def test_a_manifest_becomes_credentials_once(github, anonymous):
+async def test_an_app_manifest_code_can_be_exchanged_for_credentials_only_once(github, anonymous):
     manifest = {
         "url": github.url,
         "redirect_url": f"{github.url}/done",
@@ -121,7 +121,7 @@ async def test_a_manifest_becomes_credentials_once(github, anonymous):
     assert (await anonymous("POST /settings/apps/new", data={"manifest": "{"})).status == 422
 
 
-async def test_gidgethub_signs_in_and_pages(github, repo, anonymous):
+async def test_gidgethub_can_authenticate_and_paginate(github, repo, anonymous):
     client = GitHubAPI(anonymous.session, "test", base_url=github.url)
     grant = await get_installation_access_token(
         client,

@@ -7,7 +7,7 @@ import pytest
 MARKUP = "<script>alert(1)</script>{heading}"
 
 
-async def test_each_kind_of_link_says_what_it_stands_for_as_text(repo, anonymous):
+async def test_each_kind_of_link_opens_a_page_with_its_escaped_details(repo, anonymous):
     run = repo.start_run("build.yml", title=MARKUP)
     job = run.add_job(MARKUP).finish("failure", steps={MARKUP: "failure"})
     output = {"title": MARKUP, "summary": MARKUP}

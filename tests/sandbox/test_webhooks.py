@@ -12,7 +12,7 @@ async def test_a_payload_shows_the_moment_of_its_event(github, repo, inbox):
     assert {delivery.status for delivery in github.webhooks.log} == {202}
 
 
-async def test_replicas_take_turns(github, inbox):
+async def test_deliveries_alternate_between_replicas(github, inbox):
     github.webhook_url = [github.webhook_url + suffix for suffix in "12"]
     for _ in range(4):
         github.webhooks.send("ping", {})

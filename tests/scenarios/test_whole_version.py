@@ -180,7 +180,9 @@ async def test_a_branch_named_like_a_tag_ships_only_if_trusted(idle_world, branc
 
 
 @pytest.mark.parametrize(("branch", "state"), [(None, "released"), ("wip", "unapproved")])
-async def test_a_run_on_the_default_branch_cannot_vouch_for_a_tag(idle_world, branch, state):
+async def test_a_default_branch_run_that_builds_an_untrusted_tag_needs_a_maintainer(
+    idle_world, branch, state
+):
     policy = FROM_TAGS.replace("cu{cuda} /", "cu{cuda} {ref} /")
     world = await idle_world.start(adding("channels.stable", 'scope = "cell"', policy))
     world.repo.push(branch)
@@ -209,7 +211,9 @@ def only_a_branch(world, run):
     ],
 )
 @pytest.mark.slow
-async def test_a_run_that_is_not_plainly_the_tags_needs_a_maintainer(idle_world, mishap, run, said):
+async def test_a_tag_run_with_a_doubtful_commit_tag_or_actor_needs_a_maintainer(
+    idle_world, mishap, run, said
+):
     world = await idle_world.start(FROM_TAGS)
     story = await observed(world, **run)
 

@@ -115,7 +115,7 @@ def test_a_failed_follow_up_shows_until_a_later_one_takes_its_place():
     assert [(each["id"], each["result"]) for each in shown] == [("b", "pending")]
 
 
-def test_a_promotion_waits_until_a_later_one_ships_its_cell():
+def test_a_promotion_is_shown_as_waiting_until_a_later_one_ships_its_cell():
     builds, stuck = builds_of(cell() + cell(run=2)), promotion(1, "conflict")
 
     assert board_of(builds, stuck).waiting == [stuck]

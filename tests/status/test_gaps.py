@@ -53,7 +53,7 @@ def test_a_run_that_the_policy_describes_shows_no_gap():
     assert board_of(POLICY, runs.fanned("3.12")).gaps == []
 
 
-def test_the_tracking_issue_gives_the_lines_for_a_new_family_python_and_ref():
+def test_the_tracking_issue_suggests_policy_lines_for_a_new_family_python_and_ref():
     jobs = [*runs.fanned("3.15", "main"), runs.job("py 3.15 | main / Test | gfx1250", start=20)]
 
     body = issue_text.body(board_of(POLICY, jobs), None, date.min)
@@ -75,7 +75,7 @@ def test_a_staged_family_without_a_test_is_given_no_bypass():
     assert (family.runners, family.bypass_tests_for_releases) == ({"linux": ""}, False)
 
 
-def test_what_was_excluded_asked_for_or_cannot_be_named_is_no_gap():
+def test_excluded_requested_or_invalid_values_are_not_reported_as_policy_gaps():
     jobs = runs.fanned("3.15")
     [cell] = board_of(POLICY, jobs).builds[0].built
     odd = [runs.job(f"py 3.12 | release/2.14 / Test | {name}") for name in ("gfx942", "a`b")]
@@ -87,7 +87,7 @@ def test_what_was_excluded_asked_for_or_cannot_be_named_is_no_gap():
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_the_lines_load_when_pasted_and_leave_no_gap(seed):
+def test_the_suggested_policy_lines_load_and_close_every_gap(seed):
     pick, jobs = random.Random(seed).choice, []
     for _ in range(3):
         values = pick(["3.12", "3.14t"]), pick(["release/2.14", "v2.1+a"])

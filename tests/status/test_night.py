@@ -64,7 +64,7 @@ def test_a_late_release_counts_for_the_night_of_its_build():
     ]
 
 
-def test_while_a_night_runs_the_one_before_is_told_too():
+def test_the_previous_night_is_shown_too_while_last_night_still_runs():
     running = cell("2026-08-15", 2, gfx1151="in_progress")
     board = board_of(builds_of(MIXED + running), promotion(1, "released"))
 
@@ -91,7 +91,7 @@ def test_a_cell_that_passed_in_a_blocked_run_is_counted_apart():
     )
 
 
-def test_a_channel_without_a_store_only_passes():
+def test_a_channel_without_a_release_store_says_passed_instead_of_shipped():
     board = board_of(builds_of(MIXED))
     policy = board.policy.replace(channels={"fanout": board.channel.replace(release=None)})
 

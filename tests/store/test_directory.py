@@ -65,7 +65,7 @@ def test_a_directory_that_cannot_be_written_is_unavailable(tmp_path):
         open_store((tmp_path / "file").as_uri()).put("torch/index.html", b"")
 
 
-def test_the_draft_of_a_killed_copy_is_cleared_away(local):
+def test_the_partial_file_of_a_killed_copy_is_deleted(local):
     draft = f".torch-{NEW}-{TAG}.whl.0123abcd.partial"
     local.release.put(draft, b"half")
     local.promote(local.staged())

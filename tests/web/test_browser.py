@@ -135,7 +135,7 @@ async def play(world, failing=()):
     return run, pipelines
 
 
-async def test_a_matrix_leads_to_its_jobs_and_to_commands_that_install_from_minio(
+async def test_a_visitor_can_reach_failed_jobs_and_install_commands_that_work_on_minio(
     idle_world, bucket, browser
 ):
     idle_world.configure(store=bucket.store)

@@ -63,7 +63,7 @@ async def test_a_queue_that_nobody_takes_work_from_is_noticed(world, monkeypatch
     assert (status, "none is running" in text) == (503, True)
 
 
-async def test_alarms_that_no_longer_ring_are_noticed(world, monkeypatch):
+async def test_the_health_check_fails_when_timers_stop_firing(world, monkeypatch):
     async def failing():
         return (await get(world))[0] == 503
 

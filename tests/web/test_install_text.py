@@ -49,7 +49,7 @@ async def test_beside_a_public_repository_a_private_one_looks_like_a_missing_one
     assert receipt.id in (await get(world, f"/search?q={sha256}", TOKEN))[1]
 
 
-async def test_other_reasons_for_no_release(idle_world):
+async def test_the_install_page_explains_a_failed_held_excluded_or_unbuilt_release(idle_world):
     excluded = '[[exclude]]\nfamilies = ["gfx906"]\n'
     world = await idle_world.start(POLICY + excluded)
     broken = await world.new_ref("release/2.13")

@@ -100,7 +100,7 @@ async def test_a_body_past_the_limit_gets_413_however_it_is_sent(world):
     assert await post(world, over, data=gzip.compress(over, 1), Content_Encoding="gzip") == 413
 
 
-async def test_what_is_not_ours_is_acknowledged_and_does_nothing(world):
+async def test_irrelevant_events_are_acknowledged_and_ignored(world):
     foreign = {"action": "completed", "workflow_run": {"id": 1}, "repository": {"full_name": "a/b"}}
     calls, before = len(world.github.calls), await stored(world)
 

@@ -126,7 +126,7 @@ def test_a_dist_info_of_another_version_is_refused(local, tmp_path, version):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("fault", UNINSTALLABLE)
-def test_pip_or_uv_does_refuse_it(tmp_path, fault):
+def test_pip_or_uv_really_refuses_each_uninstallable_wheel(tmp_path, fault):
     wheel = wheel_with(tmp_path / "dist", UNINSTALLABLE[fault], tag=PURE)
     assert any(installers_that_refuse(wheel, tmp_path))
 
@@ -177,7 +177,7 @@ def test_a_zip_whose_headers_contradict_its_directory_is_refused(local, tmp_path
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("change", "fault"), MISREAD)
-def test_uv_does_refuse_that_archive(tmp_path, change, fault):
+def test_uv_really_refuses_each_inconsistent_zip(tmp_path, change, fault):
     wheel = wheel_with(tmp_path / "dist", {}, tag=PURE)
     wheel.write_bytes(change(wheel.read_bytes()))
     assert "uv" in installers_that_refuse(wheel, tmp_path)
@@ -225,7 +225,7 @@ def test_a_member_in_bzip2_is_refused(local, tmp_path):
         (PURE, "ext/_gemm.pyd", "promises every platform"),
     ],
 )
-def test_a_tag_that_promises_more_than_the_members_is_refused(local, tmp_path, tag, path, fault):
+def test_a_wheel_tag_broader_than_its_binaries_is_refused(local, tmp_path, tag, path, fault):
     wheel = wheel_with(tmp_path / "dist", {path: module("_gemm")}, tag=tag)
     assert all(fault in message and path in message for message in refusals(local, wheel))
 
@@ -262,7 +262,9 @@ def test_a_wheel_whose_libraries_fit_its_tag_is_released(
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_each_promised_cpu_needs_a_library(local, tmp_path, platform, tag, library, fault):
+def test_each_cpu_in_the_wheel_tag_needs_a_matching_library(
+    local, tmp_path, platform, tag, library, fault
+):
     wheel = wheel_with(tmp_path / "dist", {"ext/_c.abi3.so": library}, tag=f"cp39-abi3-{tag}")
     if fault is None:
         assert is_released(local, wheel, platform=platform)
@@ -301,7 +303,7 @@ def test_wheels_that_are_installed_together_must_agree(local, tmp_path, brings_i
         local.stage(tmp_path / "dist")
 
 
-def test_only_the_policy_knows_that_a_project_named_by_url_is_the_workflows_own(local, tmp_path):
+def test_a_url_requirement_is_refused_only_if_the_policy_owns_the_project(local, tmp_path):
     extras = {"gpu": ["ext-kernels @ https://wheels.example/k.whl "]}
     manifest = local.stage(wheel_with(tmp_path / "dist", {}, extras=extras).parent)
     assert not local.prepare(manifest, contents=Contents(["ext"])).problems

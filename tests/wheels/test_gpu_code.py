@@ -62,7 +62,7 @@ def test_a_family_without_code_is_refused(local, tmp_path, library, families, la
     assert not (tmp_path / "staging").exists()
 
 
-def test_the_release_goes_by_each_device_that_the_policy_gives_a_family(local, tmp_path):
+def test_a_release_needs_gpu_code_for_every_device_of_the_family(local, tmp_path):
     wheel = wheel_with(tmp_path / "dist", {"ext/_c.so": elf(bundle("gfx1100"))})
     manifest = local.stage(wheel.parent, families=["gfx110X"])
     contents = Contents(devices={"gfx110X": ["gfx1100", "gfx1101"]})

@@ -68,7 +68,7 @@ def test_a_failure_has_its_reason(name, test, reason):
         (suite(case('<rerun message="once"/>'), failures=1), 1),
     ],
 )
-def test_a_failure_that_is_declared_and_in_no_case_counts_once(report, failed):
+def test_a_failure_in_a_suites_totals_but_in_no_test_case_counts_once(report, failed):
     assert totals(merged(report))[1] == failed
 
 
@@ -79,7 +79,7 @@ def test_a_declared_failure_is_not_excused_by_a_later_pass():
     ]
 
 
-def test_a_reason_may_stand_in_the_text():
+def test_a_failure_message_may_come_from_the_elements_text():
     traceback = "Traceback (most recent call last):\n" + "  File ...\n" * 900 + "OSError: busy\n"
     report = suite(
         case("<error>driver too old</error>", "init"),
@@ -120,7 +120,7 @@ def test_a_rerun_in_one_process_is_one_flaky_test(name, flaky):
         (["fail", "pass"], (2, 1, 0, 0)),
     ],
 )
-def test_a_name_that_stands_twice_is_a_rerun_only_if_the_report_shows_it(cases, expected):
+def test_a_repeated_test_name_is_a_rerun_only_if_the_report_marks_it(cases, expected):
     assert totals(merged(suite(*map(case, cases), tests=len(cases)))) == expected
 
 

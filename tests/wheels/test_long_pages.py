@@ -74,7 +74,7 @@ def test_any_page_is_edited_as_if_all_its_links_had_been_parsed():
         assert parse_page(written) == parse_page(render_page("a", whole)), html
 
 
-def test_our_own_pages_take_the_quick_way_and_are_written_back_byte_for_byte():
+def test_wheelgates_own_pages_use_the_fast_parser_and_round_trip_exactly():
     link = Link("../a-1.0%2Bgpu-py3-none-any.whl#sha256=00", (("data-requires-python", ">=3"),))
     html = render_page("a", [link, Link("a-2.tar.gz").with_yank("It's <bad>")])
     page = Page.parse(html.encode())

@@ -37,13 +37,13 @@ def test_each_way_to_name_a_file_finds_it(query):
 @pytest.mark.parametrize(
     "query", ["2.14.1", "2.14.0+rocm7.2", "torch==2.14.0", "b" * 64, NAME.replace("312", "313")]
 )
-def test_a_near_miss_does_not_find_it(query):
+def test_a_similar_but_different_query_finds_nothing(query):
     assert key_of(query) not in keys_of(NAME, SHA256)
 
 
 @pytest.mark.parametrize(
     "query", ["", "torch", "torch>=2", "2.14 1", SHA256[:-2], "a%00-1.zip", "1" * 5000]
 )
-def test_anything_else_is_refused(query):
+def test_a_query_that_is_no_file_name_version_or_hash_is_refused(query):
     with pytest.raises(BadInput, match=r"is not a wheel's file name|at most 2000"):
         key_of(query)

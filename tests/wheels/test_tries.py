@@ -55,7 +55,7 @@ def test_the_last_try_that_ran_counts(tries, expected):
         ({"at": "01Z"}, {"at": "09+01:00"}, "values differ"),
     ],
 )
-def test_a_pass_that_is_not_surely_later_excuses_nothing(failure, success, cause):
+def test_a_pass_that_is_not_provably_later_does_not_clear_a_failure(failure, success, cause):
     results = merged(suite(case("fail"), **failure), suite(case("pass"), **success))
     assert totals(results) == (1, 1, 0, 0)
     assert cause in results.failures[0].message
@@ -148,7 +148,7 @@ def test_a_pass_of_another_configuration_or_project_excuses_nothing(story, cause
     assert results.reports[0].failed == 1
 
 
-def test_a_run_that_went_on_after_a_failure_is_not_started_anew_under_a_random_name():
+def test_a_similarly_named_suite_does_not_clear_the_failures_of_a_completed_run():
     assert totals(merged(**runs_of("ops-7c1e: a b! c!; ops-02af: a b c"))) == (3, 2, 0, 0)
 
 

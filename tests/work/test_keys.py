@@ -36,9 +36,9 @@ def test_a_key_keeps_its_stored_form(text, key):
     assert (str(key), keys.parse_key(text, FLOWS)) == (text, key)
 
 
-def test_every_flow_has_a_stored_form_here():
+def test_the_stored_key_examples_cover_every_flow():
     assert set(FLOWS) == set(map(type, STORED.values()))
 
 
-def test_a_kind_of_a_later_release_is_unknown():
+def test_an_unknown_kind_of_key_parses_as_none():
     assert keys.parse_key("novel:a/b", FLOWS) is None

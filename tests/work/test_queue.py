@@ -96,7 +96,7 @@ async def test_messages_keep_their_order_and_a_repeat_does_nothing(work):
     assert (work.queue, await work.begin("a")) == (["a"], {})
 
 
-async def test_a_full_mailbox_takes_two_turns_and_pruning_spares_the_unread(work, clock):
+async def test_a_full_mailbox_takes_two_turns_and_pruning_keeps_unread_messages(work, clock):
     wakes = [Wake("a", {"n": n}) for n in range(MAILBOX_BATCH + 1)]
     await work.wake(*wakes)
     await work.finish("a", list(await work.begin("a")), None)
@@ -138,7 +138,7 @@ async def test_writers_in_any_order_neither_deadlock_nor_lose_a_message(work):
     assert sorted(read) == sorted({wake.id for batch in batches for wake in batch})
 
 
-async def test_what_was_marked_before_the_clock_went_back_is_queued_once(work, clock):
+async def test_work_marked_before_the_clock_went_back_is_queued_once(work, clock):
     await work.wake(Wake("earlier", delay=3 * 86400))
     work.clock = lambda: clock() + 86400
     await work.wake(Wake("queued"), Wake("running"))

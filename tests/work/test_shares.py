@@ -51,7 +51,7 @@ async def test_free_slots_go_by_priority_and_then_round_robin_between_shares():
     assert order == ["command", "release", "a1", "b1", "a2", "presubmit"]
 
 
-async def test_slow_turns_fill_their_own_share_and_nobody_elses(monkeypatch):
+async def test_slow_work_in_one_share_does_not_starve_other_shares(monkeypatch):
     monkeypatch.setattr(shares, "SLOW_SECONDS", 0)
     turns, size = Turns(), SHARE_SIZES[Priority.ROUTINE]
     for number in range(200):

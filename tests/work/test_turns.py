@@ -54,7 +54,7 @@ async def test_a_key_that_cannot_be_read_fails_and_holds_no_slot(world):
     assert [each.key for each in await world.db.work.failing(1)] == names
 
 
-async def test_during_a_flood_a_command_goes_on_and_other_turns_wait(world, monkeypatch):
+async def test_during_a_webhook_flood_commands_run_and_other_work_waits(world, monkeypatch):
     async def note(_context, key, _messages):
         seen.append(key.kind)
 
