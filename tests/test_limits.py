@@ -88,7 +88,7 @@ def test_a_refusal_names_its_line():
 
 
 @pytest.mark.parametrize("quotes", ["# {}", 'x = "{}"', "x = '{}'", 'x = """\\"""\n{}""""'])
-def test_comments_and_strings_hold_no_keys(quotes):
+def test_the_key_limit_ignores_dots_in_comments_and_strings(quotes):
     text = quotes.format("a." * MAX_ITEMS + "9" * 5000) + "\n"
     check_size(text, "a.toml")
     with pytest.raises(BadInput, match="dotted key"):

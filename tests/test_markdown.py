@@ -1,4 +1,4 @@
-"""Other people's text stays text."""
+"""User-supplied text is escaped in Markdown."""
 
 import re
 from html import unescape

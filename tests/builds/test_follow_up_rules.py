@@ -1,4 +1,4 @@
-"""Which follow-ups a cell calls for."""
+"""Which follow-up runs are due for a cell."""
 
 import pytest
 

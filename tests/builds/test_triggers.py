@@ -1,4 +1,4 @@
-"""What counts as news between two looks."""
+"""Which changes of refs, schedules and variables start a build."""
 
 import pytest
 

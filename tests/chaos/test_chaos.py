@@ -1,4 +1,4 @@
-"""The short form. `python -m tests.chaos` is the long one."""
+"""A short chaos run. `python -m tests.chaos` runs the long one."""
 
 import pytest
 

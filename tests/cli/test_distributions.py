@@ -187,7 +187,9 @@ def test_the_first_copy_on_the_path_counts(env, host, monkeypatch):
     assert env.matching(host) == []
 
 
-def test_a_device_wheel_in_another_folder_than_its_host_is_not_in_use(env, host, monkeypatch):
+def test_a_device_wheel_installed_apart_from_its_main_package_does_not_match(
+    env, host, monkeypatch
+):
     device = write_wheel(Path("dist"), "device", {"host/lib/a.kpack": "a"})
     env.uv(host)
     env.uv(device, "--target=deps")

@@ -132,7 +132,7 @@ def test_the_folder_may_hold_only_files_of_the_promotion(local, fetch, dist):
         assert (done.status, name in done.err, (dist / name).read_text()) == (2, True, "mine")
 
 
-def test_only_a_finished_and_intact_receipt_counts(local, url, fetch, dist, tmp_path):
+def test_fetch_refuses_a_damaged_unfinished_or_missing_receipt(local, url, fetch, dist, tmp_path):
     receipt = local.promote(local.staged())
     key, [cell] = receipt_key(receipt.id), receipt.cells
     climbing = cell.replace(files=(cell.files[0].replace(name="../out.whl"),))
@@ -195,7 +195,7 @@ def test_an_unreadable_yank_log_refuses_the_fetch(local, fetch, answer, status):
         assert fetch(receipt.id, server.url).status == status
 
 
-def test_a_yank_during_the_download_still_counts(local, fetch, dist, monkeypatch):
+def test_a_yank_during_the_download_stops_the_fetch(local, fetch, dist, monkeypatch):
     receipt = local.promote(local.staged())
     monkeypatch.setattr("bot.index.pypi.pypi_faults", lambda *_: yank(local, receipt) and {})
 

@@ -84,7 +84,7 @@ def test_quoted_or_hidden_text_is_not_a_command(comment):
     assert command_lines(comment) == ([], [])
 
 
-def test_markdown_leaves_the_arguments_as_typed():
+def test_markdown_emphasis_in_an_argument_is_kept_as_typed():
     assert command_lines("/wheelgate build ref=a/_b_/c") == (["build ref=a/_b_/c"], [])
 
 

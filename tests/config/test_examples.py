@@ -1,4 +1,4 @@
-"""The files of config/, held to the tools that will read them."""
+"""The files of config/, checked with the tools that will read them."""
 
 import json
 import subprocess

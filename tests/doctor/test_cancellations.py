@@ -167,7 +167,7 @@ def test_a_jobs_concurrency_group_must_differ_for_each_matrix_entry(matrix, key,
     assert codes({"test": matrix_job(matrix, cancelling(RUN + key))}) == found
 
 
-def test_jobs_that_only_wait_or_that_take_turns_cancel_nothing():
+def test_a_concurrency_group_is_flagged_only_if_its_jobs_could_cancel_each_other():
     assert codes({"test": matrix_job({"shard": [1, 2]}, RUN)}) == []
     assert codes({"test": matrix_job(SHARDS, RUN)}) == [WITHIN]
     assert codes({"test": matrix_job(SHARDS, RUN, strategy={"max-parallel": 1})}) == []
@@ -235,7 +235,7 @@ def test_a_workflow_that_calls_itself_ends_the_check():
     assert found == ["concurrency_unchecked"]
 
 
-def test_a_follow_up_gates_nothing_and_is_left_alone():
+def test_follow_up_workflows_are_not_checked_for_cancellations():
     policy = DISPATCHED + '[[channels.nightly.follow_ups]]\nname = "full"\nfile = "full.yml"\n'
     jobs = {"test": {"strategy": {"matrix": SHARDS}}}
     full = {"run-name": "${{ inputs.build }}", "on": ON, "jobs": jobs, "concurrency": "gpu"}

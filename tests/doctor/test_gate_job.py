@@ -1,4 +1,4 @@
-"""Each test changes one thing in a starter, so that its gate would not hold, or still would."""
+"""Checks of the gate job. Each test changes one thing in a workflow from `init`."""
 
 import pytest
 

@@ -188,7 +188,7 @@ def test_a_missing_leg_is_found_even_if_job_names_do_not_identify_the_cell():
     )
 
 
-def test_a_family_that_is_not_tested_or_may_bypass_its_tests_misses_no_legs():
+def test_an_untested_or_bypassed_family_gets_no_missing_leg_finding():
     jobs = [each for each in all_legs(SHARDS) if "gfx1151" not in each.name]
     assert of_jobs(adding("channels.nightly", 'test = ["gfx94X"]', SHARDS), jobs) == []
     bypassed = adding("families.gfx1151", "bypass_tests_for_releases = true", SHARDS)

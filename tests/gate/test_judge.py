@@ -95,7 +95,7 @@ def test_a_bypass_never_covers_a_test_that_ran():
     assert verdict([*green(), *skipped_later]).state == "blocked"
 
 
-def test_a_bypass_waits_for_a_test_that_may_yet_come():
+def test_a_bypassed_target_is_pending_until_the_run_ends():
     assert verdict(green()[:2], BYPASSABLE, finished=False).state == "pending"
     assert outcomes(verdict(green()[:2], BYPASSABLE))["gfx1151"] == "bypassed"
 

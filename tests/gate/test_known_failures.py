@@ -1,4 +1,4 @@
-"""The gate holds a job's known failures against its own policy."""
+"""The gate checks a job's known failures against its own policy."""
 
 from dataclasses import replace
 from datetime import date

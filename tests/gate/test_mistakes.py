@@ -146,7 +146,7 @@ def test_failures_labelled_with_an_excluded_cell_neither_block_nor_count_as_evid
     assert codes(judge(held, recorded(jobs, held, red, but=["gfx1151"]))) == ["evidence_missing"]
 
 
-def test_evidence_of_another_workflows_platform_is_left_alone():
+def test_evidence_for_another_workflows_platform_is_ignored():
     other = evidence("gfx1151", platform="windows", installed=(installed(sha256="b" * 64),), **RED)
 
     assert verdict(green(), other, policy=WITH_WINDOWS).state == "passed"

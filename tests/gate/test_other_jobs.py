@@ -168,7 +168,7 @@ def test_another_workflows_job_in_the_same_run_counts(verdict):
         ("failure", 3, True, "passed"),
     ],
 )
-def test_a_test_of_a_cell_without_a_build_counts_for_every_cell(end, failed, built, state):
+def test_a_test_job_whose_cell_has_no_build_affects_every_cell(end, failed, built, state):
     """One abi3 wheel is built for 3.12, and tested on 3.13 too."""
     held = terms(BY_CELL, "fanout", "fanout")
     jobs = [*fanned("3.12"), *fanned("3.13")[:built]]

@@ -52,7 +52,7 @@ def test_a_run_that_did_not_succeed_blocks_though_no_job_failed(conclusion, expe
     assert codes(verdict([job("gpu", "skipped")], proof(), conclusion=conclusion)) == expected
 
 
-def test_an_ignored_job_explains_a_red_run():
+def test_a_run_that_is_red_only_from_an_ignored_job_ships():
     policy = adding("workflows.linux", 'ignore_jobs = ["docs"]', ONE)
 
     assert verdict([job("docs", "failure")], proof(), policy=policy, conclusion="failure").shipments

@@ -1,4 +1,4 @@
-"""What a staging index offers of the dependency index."""
+"""Which files of the dependency index a staging index links to."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""With `pages = false`, a yank takes the files out of the generator's sight."""
+"""With `pages = false`, a yank moves the files so that generated pages omit them."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -138,7 +138,7 @@ def test_an_unyank_between_a_yanks_copy_and_its_deletion_loses_nothing(theirs):
     assert (stored(theirs), codes(theirs)) == (["dep 2"], set())
 
 
-def test_without_the_right_to_delete_the_yank_stands_and_says_what_is_left(theirs, monkeypatch):
+def test_a_yank_without_delete_permission_is_recorded_and_names_the_permission(theirs, monkeypatch):
     receipt = release(theirs, 2, DEP)
 
     def refuse(store, keys):

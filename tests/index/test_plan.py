@@ -75,7 +75,9 @@ def test_only_exact_pins_wait_and_external_ones_do_not(local):
     ("platform", "python", "blocked"),
     [("linux", "3.12", True), ("linux", "3.14t", False), ("windows", "3.12", False)],
 )
-def test_markers_are_those_of_the_cell(local, platform, python, blocked):
+def test_environment_markers_are_evaluated_for_the_cells_platform_and_python(
+    local, platform, python, blocked
+):
     pin = "triton==3.8.0; platform_system == 'Linux' and python_version < '3.14'"
     plan = local.prepare(local.staged(platform=platform, python=python, requires=[pin]))
     assert bool(plan.problems) == blocked

@@ -92,7 +92,7 @@ def test_an_old_run_that_is_released_late_and_sorts_higher_is_superseded(local):
     assert marks(local) == [None, SUPERSEDED]
 
 
-async def test_a_build_that_the_page_had_lost_comes_back_as_superseded(local, expire):
+async def test_a_link_that_a_sweep_restores_is_marked_superseded(local, expire):
     nightly(local, 1, OLD)
     local.release.delete(["torch/index.html"])
     nightly(local, 2, NEW)

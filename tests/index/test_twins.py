@@ -1,4 +1,4 @@
-"""A long page on S3, whose twin is read only if it differs."""
+"""S3 stores each page under two keys. The second copy is read only if it differs."""
 
 from bot.index.diff import WantedPage
 from bot.index.pages import Pages

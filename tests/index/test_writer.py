@@ -62,7 +62,7 @@ def test_a_new_link_replaces_same_named_links_and_inherits_their_yank(local):
     assert local.links("a") == [link("a", 1).with_yank("bad"), theirs[1]]
 
 
-def test_no_mark_is_lifted_once_the_records_have_changed(local):
+def test_a_yank_mark_is_kept_if_the_pre_write_check_fails(local):
     pages, marked = Pages(local.release), link("a", 1).with_yank("bad")
     pages.apply({"a/": page(0, marked)})
 

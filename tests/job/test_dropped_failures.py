@@ -102,7 +102,7 @@ def test_each_named_suite_must_run_a_test(job, flags, codes):
     assert job.codes() == codes
 
 
-def test_a_job_cannot_test_another_system_than_its_own(job, capsys):
+def test_a_platform_option_that_differs_from_the_runners_os_is_refused(job, capsys):
     assert job.test(["python", "-c", "import torch"], "--platform windows") == 2
     assert "--platform is windows, but this runner is linux" in capsys.readouterr().err
     assert job.evidence.is_red

@@ -112,7 +112,7 @@ def test_a_folder_may_be_named_after_a_test_runner(job):
     assert (job.test("python smoke.py tests/unittest"), job.codes()) == (0, [])
 
 
-def test_a_command_whose_optional_reports_are_all_absent_is_no_test(job):
+def test_a_command_whose_optional_reports_are_all_absent_does_not_count_as_a_test(job):
     assert job.test(python(), "--optional-junit r.xml") == 0
     assert job.codes() == ["no_tests"]
 
@@ -212,7 +212,7 @@ def test_a_report_that_the_command_did_not_write_does_not_count(job, code):
     assert job.codes() == ["no_tests"]
 
 
-def test_the_command_is_no_test_beside_an_optional_report(job):
+def test_a_command_with_an_optional_report_does_not_itself_count_as_a_test(job):
     job.test(reporting(suite(case("skip"))), "--optional-junit r.xml")
     assert job.codes() == ["no_tests"]
 

@@ -171,7 +171,7 @@ def test_a_project_that_is_called_tools_is_watched(job):
 
 
 @pytest.mark.parametrize("flags", [(), ("--link-mode=symlink",)])
-def test_the_install_counts_under_any_name_of_its_folder(job, flags):
+def test_an_import_through_a_symlink_to_the_install_counts(job, flags):
     job.install(TORCH, flags=flags)
     Path("src").symlink_to(job.env.site)
     job.test(python(f"{FROM_SRC}import torch; assert 'src' in torch.__file__"))

@@ -145,7 +145,7 @@ async def test_local_version_variants_stay_out_of_the_pypi_folder(new_run, gate)
     assert run.released == [f"other/{variant}", f"pypi/{WHEELS[0]}", "pypi/example-1.0.tar.gz"]
 
 
-async def test_a_project_with_variants_alone_is_not_for_pypi(new_run, gate):
+async def test_a_project_with_only_local_version_variants_is_refused_for_pypi(new_run, gate):
     by_cuda(run := new_run(CUDAS + 'pypi = ["example"]\n'), ["1.0+cu126", "1.0+cu130"])
 
     refused(run, await gate(run), "local part")

@@ -183,7 +183,9 @@ async def test_a_rerun_of_the_failed_jobs_is_released(new_run, gate):
 
 
 @pytest.mark.parametrize("is_listed", [True, False])
-async def test_an_earlier_failure_to_publish_does_not_count(new_run, gate, is_listed):
+async def test_an_earlier_attempts_failed_publish_job_does_not_block_the_gate(
+    new_run, gate, is_listed
+):
     (run := new_run()).green()
     own = run.start("gate").finish()
     run.run.add_job("publish (pypi)", needs=[own]).finish("failure")

@@ -1,4 +1,4 @@
-"""The other commands know a channel that names no refs."""
+"""`plan`, and the check for cells that can never pass, on a channel that names no refs."""
 
 from datetime import date
 

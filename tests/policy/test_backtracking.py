@@ -1,4 +1,4 @@
-"""Anyone chooses the paths, refs and job names that a policy's patterns meet."""
+"""Pattern matching stays fast on paths, refs and job names that anyone can choose."""
 
 from bot.policy.globs import selects
 from bot.policy.job_names import read_name

@@ -49,6 +49,6 @@ def test_a_damaged_original_is_named(tmp_path):
         ('suite_python = "3.12"', 'rewrites = "prerelease"', "builds nothing"),
     ],
 )
-def test_a_key_that_would_gate_nothing_is_refused(old, new, fault):
+def test_an_ineffective_suite_python_or_rewrites_key_is_refused(old, new, fault):
     with pytest.raises(BadInput, match=fault):
         load_policy(changed(old, new, VERIFIED))

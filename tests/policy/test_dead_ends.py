@@ -1,4 +1,4 @@
-"""Cells that can never pass, against the gate's verdict on a run in which all went well."""
+"""Detecting cells that can never pass, checked against the verdict on an all-green run."""
 
 from dataclasses import replace
 from datetime import date

@@ -77,7 +77,7 @@ def test_a_pattern_that_could_match_every_test_is_refused(pattern):
         ("t::test_a[b.py::c]", "t::test_a[b.py::c]", "t::test_ab"),
     ],
 )
-def test_only_a_star_is_special(pattern, listed, other):
+def test_only_a_star_is_a_wildcard_in_a_test_pattern(pattern, listed, other):
     entries = load_policy(BASE + entry(pattern)).known_failure
 
     assert entry_for(entries, listed).issue == ISSUE

@@ -30,6 +30,6 @@ def test_a_value_is_never_read_as_a_template():
     assert fill("{a} {b} {c}", {"a": "{b}", "b": "x"}) == "{b} x {c}"
 
 
-def test_only_the_star_is_special():
+def test_only_a_star_is_a_wildcard_in_a_name_pattern():
     assert matches("Run [gpu]? *", "Run [gpu]? tests")
     assert not matches("Run [gpu]?", "Run gx")

@@ -36,7 +36,7 @@ THEROCK = Path(__file__).parents[2] / "config/therock.toml"
         ("*.md !README.md README*", "README.md", "a.txt"),
     ],
 )
-def test_paths_mean_what_they_do_in_a_workflow(patterns, yes, no):
+def test_path_patterns_match_as_in_github_workflows(patterns, yes, no):
     assert selects(patterns.split(), yes)
     assert no is None or not selects(patterns.split(), no)
 
@@ -69,7 +69,7 @@ def test_the_review_shows_a_family_being_enabled_for_one_ref(snapshot):
     assert review(rule, "", THEROCK.read_text() + rule) == snapshot
 
 
-def test_a_new_bypass_stands_out(snapshot):
+def test_the_review_highlights_a_new_bypass(snapshot):
     bypass = 'runners = { linux = "" }\nbypass_tests_for_releases = true'
     assert review('runners = { linux = "linux-gfx1151" }', bypass) == snapshot
 

@@ -111,7 +111,7 @@ def test_a_commit_passes_only_if_each_cells_newest_whole_build_did(history):
     assert green == (newest == {REF: True, "nightly": True})
 
 
-def test_a_build_under_a_policy_that_asked_for_less_does_not_count():
+def test_a_build_under_a_narrower_policy_does_not_satisfy_the_required_check():
     less = changed(FAMILIES, 'families = ["gfx94X"]', PRESUBMIT)
     assert obstacles(roll(built(policy=less))) == ("pending", ["not_started"])
     assert roll(built(), policy=less).state() == "passed"

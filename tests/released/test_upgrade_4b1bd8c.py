@@ -202,7 +202,7 @@ async def test_an_unfinished_command_has_one_reply_and_one_reaction(world, name)
     assert command.reactions == ["+1"]
 
 
-async def test_a_command_that_was_cut_short_keeps_to_the_run_that_it_had_chosen(world):
+async def test_an_interrupted_command_resumes_on_the_run_that_it_had_chosen(world):
     chosen = world.run("to retry")
 
     assert f"{chosen.id}" in replies(world, "retry")[0]

@@ -7,7 +7,7 @@ from tests.released.saved import SECOND
 from tests.support.pulls import Thread
 
 
-async def test_checks_and_stores_bring_back_requests_decisions_and_releases(s3, tmp_path):
+async def test_an_empty_database_is_rebuilt_from_the_old_checks_and_stores(s3, tmp_path):
     async with open_old_world(SECOND, tmp_path, s3) as world:
         await world.upgrade()
         status = (await views.status_json(world))["repositories"]["acme/wheels"]["channels"]

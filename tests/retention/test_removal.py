@@ -81,7 +81,7 @@ async def test_after_a_layout_change_a_shared_file_stays_linked_and_a_removed_na
     assert "never used again" in problem.message
 
 
-async def test_of_an_old_release_only_the_cell_without_a_successor_stays(local, expire):
+async def test_an_old_release_keeps_only_the_cells_that_have_no_newer_release(local, expire):
     old = release(local, 1, "ext 1", more={"dropped": ["legacy 1"]})
     release(local, 2, "ext 2")
 
@@ -190,7 +190,7 @@ async def test_retention_works_with_an_index_for_each_family(local, expire):
     assert audit(local.destination) == []
 
 
-async def test_a_yanked_promotion_that_never_finished_goes_and_one_under_way_stays(local, expire):
+async def test_retention_removes_an_unfinished_promotion_only_if_it_is_yanked(local, expire):
     for day in (1, 2):
         with pytest.raises(Stopped):
             release(local, day, f"ext {day}", after_write=stop_at(".metadata"))

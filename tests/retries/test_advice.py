@@ -136,7 +136,7 @@ def test_the_count_of_unblocked_cells_is_right_after_another_job_was_retried():
     assert "would have released 1 cell." in shown(first, first, last)
 
 
-def test_what_no_entry_can_excuse_is_not_suggested():
+def test_an_unlistable_already_listed_or_wildcard_test_is_not_suggested():
     assert shown(*[night(CONV, listable=False)] * 3) == ""
     assert shown(*[night(CONV)] * 3, policy=listing()) == ""
     assert shown(*[night("*::test_*")] * 3) == ""

@@ -125,7 +125,7 @@ def test_the_first_bad_build_is_remembered_after_its_history_rows_expire(names, 
         assert len(kept) <= 8
 
 
-def test_a_pass_that_a_rerun_overturns_leaves_the_earlier_break():
+def test_a_pass_overturned_by_a_rerun_restores_the_earlier_first_bad_build():
     *history, passed = played(["good", "bad", "bad", "good"])
     kept = [each for each in landmarks([*history, passed]) if each.run_id != 4]
 
@@ -293,7 +293,7 @@ def test_a_failure_is_new_only_since_a_promotion_that_ran_it(promoted, held, now
     )
 
 
-def test_a_shared_cause_says_whose_evidence_it_shows():
+def test_a_shared_cause_names_the_target_that_its_explanation_is_about():
     release = LastRelease(**WHERE, python="3.12", run_id=1, at=at(DAY))
     earlier = rows(night(None, families=("gfx94X",)), night(PASS))
     now = facts([build(), gpu("gfx94X", **REAL), gpu("gfx1151", **REAL)])

@@ -83,7 +83,7 @@ def test_what_github_has_not_finished_writing_is_pending_for_ten_minutes(job):
     assert lost == [not job.succeeded]
 
 
-def test_nothing_is_re_run_beside_a_failure_that_is_not_settled():
+def test_nothing_is_rerun_while_github_is_still_writing_a_failures_steps():
     lost, lagging = ended("lost", "gfx94X", steps=OPEN), gpu("gfx1151", "failure", steps=OPEN)
 
     assert rerun([build(), lost, lagging], read_at=at(31)) is None
@@ -205,7 +205,7 @@ def test_a_set_up_step_that_fails_after_a_time_out_hides_nothing():
 
 
 @pytest.mark.parametrize("steps", [CUT, {}, OPEN])
-def test_what_fail_fast_cancelled_is_re_run_with_a_lost_job_and_never_with_a_real_failure(steps):
+def test_a_fail_fast_victim_is_rerun_with_a_lost_job_but_not_with_a_real_failure(steps):
     sibling, lost = ended("fail-fast", steps=steps), ended("lost", "gfx94X", steps=OPEN)
 
     assert rerun([build(), lost, sibling]) == (names(lost, sibling), True)

@@ -1,4 +1,4 @@
-"""Re-running all failed jobs at once, while the real failures among them stand."""
+"""Re-running all failed jobs at once, without clearing the real failures among them."""
 
 import random
 
@@ -40,7 +40,7 @@ def message(story, finished=True):
 
 
 @pytest.mark.parametrize("end", [PASS, REAL, LOST, DEAD])
-def test_a_real_failure_that_is_taken_along_stands_however_it_ends(end):
+def test_a_taken_along_real_failure_blocks_however_its_rerun_ends(end):
     story = four_lost()
 
     assert len(story.play(lambda name: end if name == BROKEN else PASS)) == 5
@@ -61,7 +61,7 @@ def test_a_failure_taken_along_stands_while_it_runs_and_in_later_attempts():
     assert (story.attempt, shipping(story)) == (3, GOOD)
 
 
-def test_a_failed_build_that_is_taken_along_stands():
+def test_a_taken_along_build_failure_still_blocks():
     story = four_lost([job(fanned("3.12")[0].name, "failure", steps={"Compile": "failure"})])
     assert len(story.step()) == 5
     story.jobs += [job(t.name, attempt=2, start=55) for t in fanned("3.12")[1:]]
@@ -99,7 +99,7 @@ def test_a_failure_taken_along_is_not_retried_when_its_label_changes():
     assert story.play() == []
 
 
-def test_without_a_record_no_failure_of_the_attempt_is_cleared():
+def test_a_rerun_missing_from_the_retry_log_clears_no_failure():
     story = four_lost()
     story.play()
     story.log = story.log.replace(reruns=())
@@ -159,7 +159,7 @@ def test_no_real_failure_ships_and_no_budget_is_exceeded(seed):
         assert not {each.python for each in run.case().verdict.shipping} & run.bad
 
 
-def test_an_ignored_job_that_is_taken_along_proves_no_leg():
+def test_evidence_from_a_taken_along_ignored_job_does_not_pass_a_leg():
     policy = adding("workflows.linux", 'ignore_jobs = ["Test A"]', unnamed())
     built, lost = job("one"), [job(name, start=20, **LOST) for name in ("three", "sdist")]
     story = Story(terms(policy, cells=[("3.12", REF)]), [built, job("Test A", **REAL), *lost])

@@ -49,7 +49,7 @@ def test_a_red_job_without_a_record_is_shown_by_its_name_and_retried_only_if_it_
 
 
 @pytest.mark.parametrize(("held", "state"), [(terms(), "blocked"), (IGNORING, "passed")])
-def test_a_dependant_that_really_failed_stands_unless_it_is_ignored(held, state):
+def test_a_dependants_real_failure_blocks_after_the_rerun_unless_it_is_ignored(held, state):
     lost = gpu("gfx1151", **LOST)
     story = Story(held, [*green()[:2], lost, job("Sum up", **REAL)])
     story.needs = {"Sum up": [lost.name]}
@@ -120,7 +120,7 @@ def test_a_job_that_left_failing_evidence_is_no_lost_runner(shown, labels):
     assert story.play() == []
 
 
-def test_nothing_is_retried_unasked_beside_failing_evidence_that_names_no_job():
+def test_failing_evidence_that_names_no_job_prevents_automatic_retries():
     story = nameless(job("three", **LOST), left=[evidence("gfx1151", **FAILING)])
     story.past = history(night(None))
 

@@ -124,5 +124,5 @@ def test_single_reruns_end_at_the_limit_of_attempts(monkeypatch):
     assert "limit of 3 automatic attempts" in story.case().why_not_retried()
 
 
-def test_beside_a_real_failure_each_attempt_is_charged():
+def test_each_single_rerun_is_charged_when_the_run_has_a_real_failure():
     assert len(lost_shards(REAL, per_run=2).play()) == 2

@@ -253,7 +253,7 @@ def test_a_persons_retries_spend_no_budget():
     assert situation(run, reruns=automatic).automatic() == []
 
 
-def test_a_green_job_that_proved_nothing_is_rerun_by_its_id():
+def test_a_green_job_that_skipped_its_tests_is_rerun_by_its_id():
     hollow = gpu("gfx1151", steps={"Run smoke tests": "skipped"})
     request = RetryRequest(id="1", actor="ann", attempt=1)
     now = situation(facts([build(), gpu("gfx94X"), hollow]), requests=[request])

@@ -64,7 +64,7 @@ async def test_buttons_show_after_completion(github, api, check):
     assert payload["sender"]["login"] == "ada"
 
 
-async def test_a_forgotten_check_goes_stale(repo, api, check, clock):
+async def test_a_check_left_open_for_14_days_goes_stale(repo, api, check, clock):
     clock.now += 14 * 86_400
     api = await api.as_installation(repo)
 

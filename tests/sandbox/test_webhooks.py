@@ -2,7 +2,7 @@ import asyncio
 from collections import Counter
 
 
-async def test_a_payload_shows_the_moment_of_its_event(github, repo, inbox):
+async def test_a_payload_shows_the_state_at_the_time_of_its_event(github, repo, inbox):
     github.webhooks.connections = asyncio.Semaphore(1)
     repo.start_run("build.yml").add_job("test").finish()
     await github.delivered()

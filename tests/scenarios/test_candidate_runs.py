@@ -1,4 +1,4 @@
-"""Which other runs a candidate's suite stands for."""
+"""Which other runs a release candidate's test suite covers."""
 
 import pytest
 

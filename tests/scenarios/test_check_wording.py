@@ -17,7 +17,7 @@ async def test_a_check_that_is_red_though_the_gate_passed_does_not_start_with_pa
     )
 
 
-async def test_a_job_that_a_wrong_pattern_misses_is_known_by_its_evidence(world):
+async def test_a_job_that_the_pattern_misses_is_still_matched_by_its_evidence(world):
     terms = world.terms("fanout", "fanout")
     await world.change_policy(changed('test_job = "py', 'test_job = "release / py'))
     run = await world.fan_out()

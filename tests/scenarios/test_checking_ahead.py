@@ -1,4 +1,4 @@
-"""Checks that are made early or are not repeated, and that still let nothing through."""
+"""Release checks that run early, or are skipped while polling, still catch every fault."""
 
 import threading
 

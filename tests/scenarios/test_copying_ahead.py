@@ -246,7 +246,7 @@ async def test_a_staged_file_that_changes_never_ships_other_bytes(stores, minio,
 
 
 @slow
-async def test_a_name_that_another_tool_took_meanwhile_keeps_its_bytes(stores):
+async def test_a_file_that_another_tool_uploads_meanwhile_is_not_overwritten(stores):
     world = await stores.start()
     run = await stores.copied_run()
     stores.release.put(name := key_of(run.cell.manifest.files[0]), b"theirs")

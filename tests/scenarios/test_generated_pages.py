@@ -102,7 +102,7 @@ async def test_a_yank_hides_the_files_and_no_command_writes_a_page(idle_world, t
 
 
 @pytest.mark.slow
-async def test_a_yank_before_the_listing_ends_the_promotion_without_a_receipt(idle_world):
+async def test_a_yank_before_the_generator_lists_the_build_leaves_no_receipt_or_file(idle_world):
     world = await idle_world.start(POLICY)
     run = await world.new_ref()
     await run.finish()

@@ -204,7 +204,7 @@ async def test_additions_use_a_fresh_read_of_the_run_and_open_runs_are_read_spar
 
 
 @slow
-async def test_todays_policy_must_pass_the_target_too(idle_world):
+async def test_a_known_good_target_must_pass_the_current_policy_too(idle_world):
     world = await idle_world.start(POLICY)
     run = await world.new_ref()
     await world.change_policy(adding("workflows.linux", "min_tests = 100", POLICY))

@@ -1,4 +1,4 @@
-"""A release's follow-up is not dispatched past a hold, a discard or a yank on the release's way."""
+"""A hold, a discard or a yank stops a release's follow-up that is not yet dispatched."""
 
 import pytest
 

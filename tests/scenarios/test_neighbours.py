@@ -1,4 +1,7 @@
-"""One bad neighbour stalls nobody. Each neighbour is still stuck when the story ends."""
+"""A hung or overloaded repository or store does not stall the others.
+
+Each one is still stuck when its test ends.
+"""
 
 import asyncio
 

@@ -138,7 +138,7 @@ async def test_an_onward_promotion_waits_while_either_channel_is_held(idle_world
 
 
 @slow
-async def test_a_changed_file_is_not_copied(idle_world):
+async def test_a_file_changed_after_its_release_does_not_go_onward(idle_world):
     world = await idle_world.start(STABLE)
     first = await nightly(world)
     wheel = next((world.stores / "nightly").rglob("*.whl"))
@@ -184,7 +184,7 @@ async def test_a_sweep_spreads_a_yank_that_reached_only_the_first_store(idle_wor
     assert yanked(world, "stable") == {f"{first.id}-stable"}
 
 
-async def test_every_target_of_the_channels_own_run_must_pass(idle_world):
+async def test_an_onward_promotion_waits_until_every_target_of_its_suite_passes(idle_world):
     world = await idle_world.start(WITH_SUITE)
     first = await nightly(world)
     assert (await go_on(world, first)).state == "testing"

@@ -52,7 +52,7 @@ async def test_a_file_that_was_yanked_with_an_earlier_release_goes_no_further(id
     assert (await go_on(world, second)).state == "released"
 
 
-async def test_a_receipt_that_was_changed_in_the_store_goes_no_further(idle_world):
+async def test_a_receipt_that_was_changed_in_the_store_does_not_go_onward(idle_world):
     world = await idle_world.start(changed('families = ["gfx94X", "gfx1151"]', "", STABLE))
     first = await nightly(world)
     [cell], store = first.cells, open_store(world.policy.channels["nightly"].release)

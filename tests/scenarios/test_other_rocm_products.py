@@ -144,7 +144,7 @@ async def test_the_sdk_ships_with_its_sdist(idle_world):
         await user.step("rocm-sdk", "test")
 
 
-async def test_the_sdk_self_test_with_no_report_blocks_the_release(idle_world):
+async def test_the_sdk_self_test_alone_with_no_report_blocks_the_release(idle_world):
     world, run = await sdk_run(idle_world, command=["rocm-sdk", "test"], report=())
 
     [cell] = (await world.db.builds.first(run_id=run.id)).verdict.cells

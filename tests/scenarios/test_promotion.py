@@ -20,7 +20,7 @@ def publish_elsewhere(world, project, version):
     (folder / "index.html").write_text(f'<a href="{wheel.name}">{wheel.name}</a>')
 
 
-async def test_tests_of_another_wheel_release_nothing(idle_world):
+async def test_a_build_whose_tests_installed_another_wheel_is_not_released(idle_world):
     world = await idle_world.start(adding("workflows.linux", "require_evidence = true"))
     yesterday = await world.new_ref()
     await yesterday.finish()
@@ -271,7 +271,7 @@ async def test_why_and_audit_need_only_the_store(world, wheelgate):
     assert wheelgate("audit", "--policy", policy).out == "0 findings in 2 release stores.\n"
 
 
-async def test_shadow_mode_judges_and_writes_nothing_outside(idle_world):
+async def test_shadow_mode_judges_runs_but_writes_to_neither_github_nor_the_stores(idle_world):
     idle_world.configure(shadow=True)
     world = await idle_world.start(adding("channels.fanout", "tracking_issue = true"))
     world.source.push("release/2.14")

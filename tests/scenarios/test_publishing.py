@@ -200,7 +200,7 @@ async def test_a_hold_stops_publishing_until_it_is_resumed_and_the_job_is_rerun(
     assert ready.releases.state == "published"
 
 
-async def test_a_promotion_of_several_cells_gets_one_run(idle_world):
+async def test_a_promotion_of_several_cells_starts_one_follow_up_run(idle_world):
     rule = PUBLISH.replace("stable", "fanout")
     by_python = rule.replace('"publish"', '"each"').replace("v{version}", "{python}")
     world = await start(idle_world, POLICY, rule + by_python)

@@ -46,7 +46,7 @@ async def test_the_fallback_reruns_all_failed_jobs_but_does_not_clear_a_real_fai
 
 
 @pytest.mark.slow
-async def test_a_persons_retry_falls_back_too_and_spends_no_budget(idle_world):
+async def test_a_manual_retry_also_falls_back_to_all_failed_jobs_and_spends_no_budget(idle_world):
     run = await fanned_out(idle_world, BY_CELL + "\nretry = { per_job = 0, per_day = 0 }")
     run.cells[0].play(failing=["gfx94X"])
     await run.finish(failing=["gfx1151"])
@@ -78,7 +78,7 @@ async def test_the_fallback_is_skipped_if_it_cannot_unblock_the_run_or_exceeds_t
 
 
 @pytest.mark.slow
-async def test_a_refusal_of_the_fallback_is_shown(idle_world):
+async def test_a_refusal_to_rerun_all_failed_jobs_is_shown(idle_world):
     run = await fanned_out(idle_world)
     run.world.github.faults.fail("POST", "*/rerun-failed-jobs", 403, times=100)
     await one_real_and_one_lost(run)

@@ -176,7 +176,9 @@ async def test_retention_keeps_another_channels_releases_in_a_shared_store(idle_
 
 
 @slow
-async def test_a_clock_that_is_ahead_of_githubs_removes_nothing(idle_world, monkeypatch):
+async def test_retention_removes_nothing_while_the_clock_is_ahead_of_githubs(
+    idle_world, monkeypatch
+):
     world = await idle_world.start(keeping())
     await nightly(world), await nightly(world)
     ahead = SimpleNamespace(time=lambda: time.time() + 400 * DAY, monotonic=time.monotonic)

@@ -134,7 +134,9 @@ async def test_of_jobs_with_the_same_truncated_name_only_the_lost_one_is_retried
 @pytest.mark.slow
 @pytest.mark.parametrize("by_button", [True, False])
 @pytest.mark.parametrize("has_record", [True, False])
-async def test_a_familys_retry_finds_its_job(idle_world, by_button, has_record):
+async def test_retrying_a_family_reruns_only_its_job_without_name_patterns(
+    idle_world, by_button, has_record
+):
     world = await started(idle_world, unnamed(PRESUBMIT))
     pull = await open_pull(world)
     run = await world.story(pull.runs[0])

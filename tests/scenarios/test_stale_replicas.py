@@ -1,4 +1,4 @@
-"""A replica that wakes from a freeze does nothing that the others have decided against."""
+"""A replica that resumes after a freeze respects what other replicas decided meanwhile."""
 
 from functools import partial
 

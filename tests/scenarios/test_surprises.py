@@ -120,7 +120,9 @@ async def test_a_surprise_needs_one_approval_and_is_then_the_baseline(
         {"requires": [], "kernels_need": CUDA},
     ],
 )
-async def test_an_ordinary_change_ships(idle_world, changes):
+async def test_an_ordinary_change_in_size_or_requirements_ships_without_approval(
+    idle_world, changes
+):
     world = await idle_world.start(POLICY)
     await built(world)
     await built(world, **changes)
@@ -205,7 +207,7 @@ async def test_dropping_spirv_code_is_not_counted_as_losing_an_architecture(idle
     assert await states(world) == ["released"] * 2
 
 
-async def test_the_baseline_outlives_the_database(idle_world):
+async def test_the_baseline_survives_a_database_loss(idle_world):
     world = await idle_world.start(POLICY)
     await built(world)
     await restart(world, restored=False)

@@ -1,4 +1,4 @@
-"""A real failure that an automatic re-run takes along ships only after a person's retry."""
+"""A real failure that is re-run along with lost jobs blocks until a person retries it."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""Nothing ships that the policy excludes, that strands a GPU's users, or under a broken policy."""
+"""Nothing ships that is excluded, that drops a released family, or under a broken policy."""
 
 import pytest
 

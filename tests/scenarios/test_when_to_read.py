@@ -1,4 +1,4 @@
-"""Job events are shown at once, and have a run read only where that may decide something."""
+"""Job events are shown at once. The run is fetched only when the verdict may change."""
 
 import aiohttp
 import pytest

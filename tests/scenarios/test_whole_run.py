@@ -1,4 +1,4 @@
-"""A run that releases each cell apart is still one thing to yank, restore or take onward."""
+"""A run released cell by cell can still be yanked, unyanked or promoted as a whole."""
 
 import json
 
@@ -211,7 +211,7 @@ async def test_a_refused_receipt_is_named_and_needs_a_new_suite_when_promoted_la
 
 
 @slow
-async def test_cells_that_are_not_the_channels_are_passed_over(idle_world):
+async def test_cells_outside_the_onward_channels_matrix_are_skipped(idle_world):
     world = await idle_world.start(adding("channels.stable", 'python = ["3.13"]', BY_CELL))
 
     [promotion] = await take(world, (await released_run(world)).run.id)

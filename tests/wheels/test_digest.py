@@ -11,7 +11,7 @@ def digest(path, data):
 
 
 def test_the_digest_is_the_same_in_every_release(tmp_path):
-    """A build job and a test job may run different ones."""
+    """A build job and a test job may run different versions of wheelgate."""
     assert staged_digest(write_wheel(tmp_path, "host", EVERY_KIND)) == (
         "75d2d7dd200916442b9cd0b43c51d97d5d20d8c940b8bdc02c34dc20810cd857"
     )

@@ -77,7 +77,7 @@ def test_gpu_code_of_a_cells_wheels_counts_together(local, tmp_path):
     assert not local.prepare(manifest, contents=Contents()).problems
 
 
-def test_a_shared_wheel_need_not_serve_a_family_alone(local, tmp_path):
+def test_a_shared_wheel_need_not_have_gpu_code_for_every_family(local, tmp_path):
     wheel = wheel_with(tmp_path / "dist", {"ext/k.fatbin": fatbin("sm_90")}, tag="py3-none-any")
     manifest = local.stage(wheel.parent, platform="any", python="any", families=["sm80", "sm90"])
     assert manifest.gpu_code == {"sm_90"}

@@ -1,4 +1,4 @@
-"""The quick reading of a page, held against the general parser."""
+"""The fast page parser, checked against the general one."""
 
 import random
 

@@ -14,7 +14,7 @@ def test_a_failure_that_passes_in_a_new_process_is_flaky():
     assert reasons(results.flaky)["test_conv"].startswith("AssertionError: values differ")
 
 
-def test_unittest_is_ordered_by_the_times_of_its_cases():
+def test_unittest_reports_are_ordered_by_their_test_case_timestamps():
     def report(result, second):
         listed = case(result, timestamp=f"2026-01-05T10:00:{second}")
         return suite(listed, name=f"Ops-202601051000{second}")
@@ -162,7 +162,7 @@ def test_two_configurations_in_one_file_are_no_retry():
     assert totals(merged(f"<testsuites>{both}</testsuites>")) == (2, 1, 0, 0)
 
 
-def test_two_native_test_programs_may_share_a_name():
+def test_a_same_named_pass_in_another_native_test_program_is_not_a_retry():
     failed, passed = case("fail", status="run"), case("pass", status="run")
     results = merged(suite(failed, at="01"), suite(passed, at="09"))
     assert totals(results) == (2, 1, 0, 0)

@@ -32,7 +32,9 @@ async def live_states(world):
 
 @pytest.mark.parametrize("policy", [WITHOUT_313, BY_CELL], ids=["exclude", "scope"])
 @pytest.mark.parametrize("yanked", [False, True])
-async def test_a_released_run_is_not_released_again(idle_world, policy, yanked):
+async def test_a_run_is_not_released_again_after_a_policy_change_and_a_database_loss(
+    idle_world, policy, yanked
+):
     world = await idle_world.start(ONE_STORE)
     run = await world.fan_out()
     await run.finish()

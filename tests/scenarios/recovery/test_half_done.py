@@ -56,7 +56,7 @@ ENDS = {fail_a_rerun: YANKED, hold_the_channel: RELEASED, delete_the_database: R
 async def test_a_promotion_interrupted_after_any_write_ends_in_a_consistent_state(
     idle_world, bucket, outage, blow, end
 ):
-    """The blows take the writes in turn. With WHEELGATE_EVERY_WRITE set, each takes them all."""
+    """The cases share out the write points. With WHEELGATE_EVERY_WRITE set, each tries all."""
     every = "WHEELGATE_EVERY_WRITE" in os.environ
     # The first write only claims the fence, and begins nothing.
     first, step = (2, 1) if every else (2 + list(ENDS).index(blow), len(ENDS))

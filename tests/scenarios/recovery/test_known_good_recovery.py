@@ -12,7 +12,9 @@ from tests.support.recovery import REPOSITORY, back_up, decision, restart
 POLICY = with_known_good()
 
 
-async def test_neither_an_old_nor_an_empty_database_undoes_a_removal(idle_world):
+async def test_a_removed_known_good_build_stays_removed_after_a_database_loss_or_restore(
+    idle_world,
+):
     world = await idle_world.start(POLICY)
     runs = []
     for failing in (["gfx94X"], ["gfx94X"], ["gfx94X"], []):

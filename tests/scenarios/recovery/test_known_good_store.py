@@ -53,7 +53,7 @@ async def discard(world, run, how="cli"):
     await world.settle()
 
 
-async def test_a_discard_acts_while_the_release_store_is_down_and_then_outlives_the_database(
+async def test_a_discard_during_a_store_outage_takes_effect_and_survives_a_database_loss(
     idle_world, bucket, monkeypatch
 ):
     world, outage = idle_world, Outage(monkeypatch)

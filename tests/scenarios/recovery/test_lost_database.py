@@ -87,7 +87,9 @@ async def test_restoring_a_backup_does_not_bring_back_a_resumed_hold(world):
     assert (await shown(world))["hold"] is None
 
 
-async def test_a_hold_works_while_the_store_is_down_and_reaches_it_later(world, monkeypatch):
+async def test_a_hold_during_a_store_outage_takes_effect_and_is_saved_to_the_store_later(
+    world, monkeypatch
+):
     outage = Outage(monkeypatch)
     outage.is_on = True
     await hold(world)
@@ -113,7 +115,7 @@ async def test_a_yank_while_the_store_is_down_holds_the_channel(world, monkeypat
     assert (await shown(world))["hold"]
 
 
-async def test_a_store_that_lost_its_decisions_gets_them_from_the_database(world):
+async def test_lost_hold_and_yank_logs_are_rewritten_from_the_database(world):
     await yank(world, (await shipped(world)).run.id)
     for name in ("yanks.json", "decisions.json"):
         (world.stores / "nightly/_wheelgate" / name).unlink()
@@ -141,7 +143,7 @@ async def test_yank_and_unyank_need_only_the_store(world, wheelgate):
 
 
 async def test_unyank_works_when_the_database_dates_the_yank_later_than_the_store(world, wheelgate):
-    """The first release dated a repeated yank anew in the database alone."""
+    """In wheelgate's first release, a repeated yank updated only the database's timestamp."""
     run = await shipped(world)
     early = Decision(actor="maintainer", reason="Wrong.", at=datetime(2020, 1, 1, tzinfo=UTC))
     await yanks.set_yanked(world.context, REPOSITORY, str(run.run.id), early, yanked=True)

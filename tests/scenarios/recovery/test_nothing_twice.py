@@ -1,4 +1,4 @@
-"""A lost or restored database has nothing done twice, even if the repository was renamed."""
+"""No work is repeated after a database loss or restore, even with a repository rename."""
 
 import pytest
 
@@ -44,7 +44,9 @@ async def test_a_resume_replayed_after_a_database_loss_does_not_end_a_later_hold
 
 @pytest.mark.parametrize("renamed", [False, True])
 @pytest.mark.parametrize("copies", [False, True])
-async def test_follow_ups_are_not_sent_again(idle_world, renamed, copies):
+async def test_follow_ups_are_not_sent_again_after_a_database_loss_or_a_rename(
+    idle_world, renamed, copies
+):
     world = await start_with_follow_ups(idle_world, "nightly")
     run = await world.new_ref()
     run.cell.build()

@@ -134,7 +134,7 @@ async def test_a_forged_or_damaged_state_copy_in_a_check_is_not_used_for_recover
     assert [check.output["title"] for check in world.repo.checks] == ["Lost with the database"] * 2
 
 
-async def test_follow_ups_are_not_dispatched_again(idle_world):
+async def test_follow_ups_are_not_dispatched_again_after_a_database_loss(idle_world):
     world = await start_with_follow_ups(idle_world, "nightly")
     run = await world.new_ref()
     run.cell.build()

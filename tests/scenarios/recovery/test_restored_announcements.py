@@ -8,7 +8,9 @@ from tests.support.recovery import Outage, back_up, hold, restart, states, yank
 
 
 @pytest.mark.parametrize("backed_up", ["held", "publishing"])
-async def test_a_yanked_release_is_not_announced_again(idle_world, bucket, monkeypatch, backed_up):
+async def test_a_yanked_release_is_not_announced_again_after_a_restore(
+    idle_world, bucket, monkeypatch, backed_up
+):
     world, outage = idle_world, Outage(monkeypatch)
     async with receiving() as receivers:
         world.configure(store=bucket.store)

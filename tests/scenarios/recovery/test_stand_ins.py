@@ -1,4 +1,4 @@
-"""After a lost database, the release store may tell of a run before its check does."""
+"""After a database loss, a run may be recovered from the release store before its check."""
 
 import pytest
 
