@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self, get_args
 from pydantic import AfterValidator, Field, StrictBool, model_validator
 
 from bot import document
-from bot.document import Place, Table
+from bot.document import KeyPath, Table
 from bot.errors import BadInput, suggest
 from bot.files import read_text
 from bot.policy.load import load_frozen, load_policy
@@ -37,7 +37,7 @@ class RepositoryConfig(Table):
         document.refuse(text, name, self._store_faults(policy))
         return policy
 
-    def _store_faults(self, policy: Policy) -> Iterator[tuple[Place, str]]:
+    def _store_faults(self, policy: Policy) -> Iterator[tuple[KeyPath, str]]:
         for name, channel in policy.channels.items():
             for key in ("staging", "release", "known_good"):
                 if (store := getattr(channel, key)) and not self.allows(store):

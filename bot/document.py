@@ -13,7 +13,7 @@ from bot.errors import BadInput, suggest
 from bot.markdown import plain
 from bot.model import Model
 
-Place = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 
 MAX_ITEMS = 20_000
 """The limit on a file's keys, values, lists and tables together."""
@@ -122,15 +122,15 @@ def validated(model: type[T], values: Mapping[str, Any], text: str, name: str) -
         raise located(text, name, (_explain(model, fault) for fault in faults)) from None
 
 
-def refuse(text: str, name: str, faults: Iterable[tuple[Place, str]]) -> None:
+def refuse(text: str, name: str, faults: Iterable[tuple[KeyPath, str]]) -> None:
     """Raise DocumentError if `faults` yields any. Stops reading once it is past `MAX_PROBLEMS`."""
     if found := list(islice(faults, MAX_PROBLEMS + 1)):
         raise located(text, name, found)
 
 
-def located(text: str, name: str, faults: Iterable[tuple[Place, str]]) -> DocumentError:
+def located(text: str, name: str, faults: Iterable[tuple[KeyPath, str]]) -> DocumentError:
     """Build a DocumentError from faults and their keys, looking up each key's line."""
-    lines: dict[Place, int] = {}
+    lines: dict[KeyPath, int] = {}
     for key, number in _key_lines(text):
         lines.setdefault(key, number)
     problems = []
@@ -157,7 +157,7 @@ def _syntax_problem(text: str, error: ValueError) -> LineProblem:
     return LineProblem(line, message)
 
 
-def _explain(model: type[BaseModel], fault: Mapping[str, Any]) -> tuple[Place, str]:
+def _explain(model: type[BaseModel], fault: Mapping[str, Any]) -> tuple[KeyPath, str]:
     # pydantic names a dictionary's key, and a union's member, in square brackets.
     place = tuple(part for part in fault["loc"] if not str(part).startswith("["))
     if fault["type"] == "extra_forbidden":
@@ -176,7 +176,7 @@ def _explain(model: type[BaseModel], fault: Mapping[str, Any]) -> tuple[Place, s
     return place, message if message.endswith((".", "?")) else f"{message}."
 
 
-def _keys_at(model: type[BaseModel], place: Place) -> list[str]:
+def _keys_at(model: type[BaseModel], place: KeyPath) -> list[str]:
     """List the keys that are valid in the TOML table at the key path `place`."""
     names_a_key = False
     for part in place:
@@ -196,10 +196,10 @@ def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
         yield from _models_in(argument)
 
 
-def _key_lines(text: str) -> Iterator[tuple[Place, int]]:
+def _key_lines(text: str) -> Iterator[tuple[KeyPath, int]]:
     """Yield the line number of each key and table, since tomllib reports no positions."""
-    table: Place = ()
-    entries: dict[Place, int] = {}
+    table: KeyPath = ()
+    entries: dict[KeyPath, int] = {}
     for number, line in enumerate(_without_long_strings(text).split("\n"), 1):
         if header := _HEADER.match(line):
             table = _split(header[2])
@@ -220,5 +220,5 @@ def _without_long_strings(text: str) -> str:
     )
 
 
-def _split(key: str) -> Place:
+def _split(key: str) -> KeyPath:
     return tuple(part.strip("\"'") for part in re.findall(_PART, key))

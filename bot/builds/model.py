@@ -1,7 +1,7 @@
 """What is stored about each run, its states and the transitions between them."""
 
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from functools import cache
 from typing import Annotated, Any, Literal, Self, cast
 
@@ -105,6 +105,11 @@ class RunRecord(StateMachine):
         return " ".join([self.workflow, *(cell.short_label for cell in self.cells)])
 
     @property
+    def day(self) -> date:
+        """The day (UTC) on which the run was dispatched or first seen."""
+        return self.created_at.astimezone(UTC).date()
+
+    @property
     def is_stand_in(self) -> bool:
         return isinstance(self, StandIn)
 
@@ -136,14 +141,16 @@ class RunRecord(StateMachine):
         done = self.cancellation and self.cancellation.replace(state="cancelled")
         return self.replace(cancellation=done)
 
-    def terms(self, policy: Policy) -> Terms | None:
-        """Return what a policy requires of this run. None if its channel or workflow is gone."""
+    def terms(self, policy: Policy, day: date) -> Terms | None:
+        """Return what a policy requires of this run. None if its channel or workflow is gone.
+
+        Only the bypasses and known failures that hold on `day` count.
+        """
         channel = policy.channels.get(self.channel)
         if channel is None:
             return None
         if self.workflow not in (*channel.workflows, *policy.building(self.channel).workflows):
             return None
-        day = self.created_at.astimezone(UTC).date()
         return Terms(policy, channel, policy.workflows[self.workflow], self.cells, day=day)
 
 
@@ -229,8 +236,8 @@ class Build(RunRecord):
         withdrawn = tuple(ask.replace(withdrawn=True) for ask in self.retry_log.requests)
         return super().cancel(reason).with_retry_log(requests=withdrawn)
 
-    def terms(self, policy: Policy) -> Terms | None:
-        terms = super().terms(policy)
+    def terms(self, policy: Policy, day: date) -> Terms | None:
+        terms = super().terms(policy, day)
         if terms is None or terms.workflow.file != self.file:
             return None
         if bool(terms.channel.takes_from) != (isinstance(self, Carrier) or bool(self.released)):

@@ -58,7 +58,7 @@ async def stored(db: Database, sha256: str) -> Policy:
 
 
 async def frozen_terms(db: Database, build: RunRecord) -> Terms:
-    terms = build.terms(await stored(db, build.policy_sha256))
+    terms = build.terms(await stored(db, build.policy_sha256), build.day)
     assert terms, "a build is made from its own policy"
     return terms
 

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from bot.gate.facts import Job
 from bot.gate.reasons import OF_BUILD_JOB, Code, Reason
-from bot.gate.terms import Place
+from bot.gate.terms import BuildOrLeg
 from bot.gate.verdict import WORST_FIRST, CellVerdict, JobResult, OtherJob, Target, Verdict
 from bot.model import Model
 from bot.policy.cell import Cell
@@ -32,7 +32,9 @@ def with_progress(verdict: Verdict, progress: Sequence[JobNews]) -> Verdict:
     """
     if not progress:
         return verdict
-    jobs = {Place(news.cell, news.family, news.leg): news.job for news in progress if news.cell}
+    jobs = {
+        BuildOrLeg(news.cell, news.family, news.leg): news.job for news in progress if news.cell
+    }
     failed = (news.job for news in progress if news.job.failed and not news.cell)
     others = (OtherJob(outcome="failed", executions=(job,), cells=()) for job in failed)
     return verdict.replace(
@@ -41,13 +43,15 @@ def with_progress(verdict: Verdict, progress: Sequence[JobNews]) -> Verdict:
     )
 
 
-def _cell(cell: CellVerdict, jobs: dict[Place, Job]) -> CellVerdict:
+def _cell(cell: CellVerdict, jobs: dict[BuildOrLeg, Job]) -> CellVerdict:
     def target(before: Target) -> Target:
-        legs = [_result(x, jobs.get(Place(cell.cell, before.family, x.key))) for x in before.legs]
+        legs = [
+            _result(x, jobs.get(BuildOrLeg(cell.cell, before.family, x.key))) for x in before.legs
+        ]
         worst = min([before.outcome, *(x.outcome for x in legs)], key=WORST_FIRST.index)
         return before.replace(legs=tuple(legs), outcome=worst)
 
-    builds = tuple(_result(x, jobs.get(Place(cell.cell, x.family, None))) for x in cell.builds)
+    builds = tuple(_result(x, jobs.get(BuildOrLeg(cell.cell, x.family, None))) for x in cell.builds)
     targets = tuple(map(target, cell.targets))
     moved = {build.family for build in builds if build not in cell.builds}
     moved |= {new.family for new in targets if new not in cell.targets}

@@ -5,7 +5,7 @@ from datetime import datetime
 from bot.gate.facts import Run
 from bot.model import Model
 from bot.policy.model import Policy
-from bot.policy.patterns import matches
+from bot.stars import matches
 
 
 class UnclaimedRun(Model):

@@ -1,8 +1,9 @@
 """The entry point to the database: the work queue, notes, runs and promotions."""
 
 import hashlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -43,17 +44,23 @@ class Promotions(Records[Promotion]):
             insert = self._db.insert(schema.search).on_conflict_do_nothing()
             tx.db.execute(insert, [row | {"key_hash": key_hash} for key_hash in hashes])
 
-    async def search(self, key: str, repositories: Collection[str], limit: int) -> list[Promotion]:
-        """Return the latest releases of `repositories` with a file that `key` finds."""
-        index, table = schema.search.c, self._table.c
+    async def search(
+        self, keys: Iterable[str], limit: int | None = None, **filters: Any
+    ) -> list[Promotion]:
+        """Return the latest releases that match the filters and have a file with a search key."""
+        index, ids = schema.search.c, self._table.c.id
         # A subquery makes the planner start from the key. A join may not.
-        owner = sa.select(table.repository).where(table.id == index.promotion_id).scalar_subquery()
-        query = sa.select(index.promotion_id).filter_by(key_hash=_hash(key))
-        latest = (
-            query.where(owner.in_(repositories)).order_by(index.released_at.desc()).limit(limit)
+        fitting = sa.select(ids).where(ids == index.promotion_id, *self._where(**filters))
+        query = sa.select(index.promotion_id).where(
+            index.key_hash.in_(list(map(_hash, keys))), fitting.scalar_subquery().is_not(None)
         )
-        ids = await self._db.read(lambda db: list(db.scalars(latest)))
-        return await self.find(id=ids, newest="released_at")
+        latest = query.order_by(index.released_at.desc()).limit(limit)
+        found = await self._db.read(lambda db: set(db.scalars(latest)))
+        return await self.find(id=list(found), newest="released_at")
+
+    async def of_run(self, repository: str, run_id: int, **filters: Any) -> list[Promotion]:
+        """Find a run's promotions in every channel. Their ids all start with the run's id."""
+        return await self.find(repository=repository, id_prefix=f"{run_id}-", **filters)
 
 
 class Database:

@@ -22,7 +22,7 @@ class Records(Generic[R]):
     """Reads and writes one model's table. Methods ending in `_in` use the caller's transaction.
 
     A keyword filter matches a column against one value, or a tuple or list of values. `since` and
-    `before` bound `created_at`.
+    `before` bound `created_at`, and `id_prefix` matches the start of `id`.
     """
 
     def __init__(self, work: WorkQueue, model: type[R], **always: Any) -> None:
@@ -42,12 +42,17 @@ class Records(Generic[R]):
         return row | {"body": body}
 
     def _where(
-        self, since: datetime | None = None, before: datetime | None = None, **columns: Any
+        self,
+        since: datetime | None = None,
+        before: datetime | None = None,
+        id_prefix: str = "",
+        **columns: Any,
     ) -> list[sa.ColumnElement[bool]]:
         c = self._table.c
         return [
             *([c.created_at >= since.timestamp()] if since else []),
             *([c.created_at < before.timestamp()] if before else []),
+            *([c.id.startswith(id_prefix, autoescape=True)] if id_prefix else []),
             *(
                 c[name].in_(value) if isinstance(value, tuple | list) else c[name] == value
                 for name, value in (self._always | columns).items()

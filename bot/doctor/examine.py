@@ -48,7 +48,7 @@ async def examine(context: Context, repository: str) -> list[Finding]:
             policy = (await policies.required(context, repository)).policy
     if policy is None:
         return found
-    found += channel_findings(policy, context.now().date())
+    found += channel_findings(policy, context.today())
     with reporting("github_unreadable", "workflows", "Check the App's permissions, and try again."):
         async for finding in _workflows(context, repository, policy):
             found.append(finding)
@@ -94,7 +94,7 @@ async def _workflows(context: Context, repository: str, policy: Policy) -> Async
         if channels and texts[workflow.file]:
             # A release channel asks the most of a run.
             channel = max(channels, key=lambda user: (bool(user.release), bool(user.known_good)))
-            terms = Terms(policy, channel, workflow, day=context.now().date())
+            terms = Terms(policy, channel, workflow, day=context.today())
             subject = f"{workflow.file} (workflows.{name})"
             for finding in run_findings(subject, await _samples(github, terms)):
                 yield finding

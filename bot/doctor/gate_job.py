@@ -8,7 +8,7 @@ from bot.doctor.finding import Finding
 from bot.doctor.overlap import EXPRESSION, blanked
 from bot.errors import BadInput
 from bot.policy.model import Workflow
-from bot.policy.patterns import matches_any
+from bot.stars import matches_any
 from bot.words import some
 
 GATES = re.compile(r"(?m)^[^#\n]*\bwheelgate gate\b")

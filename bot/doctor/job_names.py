@@ -7,7 +7,7 @@ from bot.doctor.finding import Finding
 from bot.doctor.overlap import blanked, overlaps
 from bot.doctor.runs import nearest_names
 from bot.policy.model import Policy
-from bot.policy.patterns import matches_any
+from bot.stars import matches_any
 from bot.words import some
 
 _OWN_STEPS = ("Set up job", "Initialize containers", "Stop containers", "Complete job")

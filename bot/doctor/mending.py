@@ -8,8 +8,9 @@ from bot.gate.roster import Roster
 from bot.gate.terms import Terms
 from bot.policy.job_names import read_name
 from bot.policy.legs import values_of
-from bot.policy.patterns import ANY, PLACEHOLDER, placeholders
+from bot.policy.patterns import ANY, placeholders
 from bot.policy.refs import channel_has
+from bot.wheels.manifest import PLACEHOLDER
 
 LEVEL = " / "
 """What GitHub puts between the name of a calling job and that of a called one."""

@@ -1,7 +1,7 @@
 """Tests whether a policy's glob can match a workflow's name that has `${{ }}` expressions."""
 
 from bot.doctor.expressions import EXPRESSION_PATTERN
-from bot.policy.patterns import matches_any
+from bot.stars import matches_any
 
 EXPRESSION = "\N{HORIZONTAL ELLIPSIS}"
 """The character that replaces each `${{ }}` expression in a job, step or run name."""

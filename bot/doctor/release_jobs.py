@@ -10,7 +10,7 @@ from bot.doctor.mending import LEVEL
 from bot.doctor.overlap import EXPRESSION, blanked
 from bot.doctor.runs import MOVE_LATE_JOBS
 from bot.policy.model import Channel, Workflow
-from bot.policy.patterns import matches_any
+from bot.stars import matches_any
 from bot.toml_text import toml_line
 
 AFTER_FAILURE = re.compile(r"\b(always|cancelled|failure)\(\)")

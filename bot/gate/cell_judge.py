@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from packaging.utils import canonicalize_name
 
 from bot import words
-from bot.gate.concerns import Concerns
+from bot.gate.blocking import BlockingJobs
 from bot.gate.facts import GREEN
 from bot.gate.histories import JobHistory
 from bot.gate.jobs import blocked, in_run, result_fields, unless_succeeded, waiting
@@ -13,7 +13,7 @@ from bot.gate.reasons import Code, Reason
 from bot.gate.records import how_to_record, is_left_out, record_of, unplanned
 from bot.gate.shared import outside_staging, with_shared
 from bot.gate.target_judge import TargetJudge
-from bot.gate.terms import Place
+from bot.gate.terms import BuildOrLeg
 from bot.gate.verdict import BuildResult, CellVerdict, Target
 from bot.policy.cell import Cell
 from bot.policy.patterns import fill
@@ -23,10 +23,10 @@ from bot.wheels.metadata import project_of
 
 
 class CellJudge:
-    def __init__(self, concerns: Concerns, cell: Cell) -> None:
-        self.concerns, self.cell, self.claims = concerns, cell, concerns.roster.claims_of[cell]
-        self.roster, self.terms, self.facts = concerns.roster, concerns.terms, concerns.facts
-        self.needs_records = concerns.needs_records
+    def __init__(self, blocking: BlockingJobs, cell: Cell) -> None:
+        self.blocking, self.cell, self.claims = blocking, cell, blocking.roster.claims_of[cell]
+        self.roster, self.terms, self.facts = blocking.roster, blocking.terms, blocking.facts
+        self.needs_records = blocking.needs_records
 
     def judge(self, run_reasons: list[Reason]) -> CellVerdict:
         expected = self.terms.expect(self.cell).families
@@ -38,7 +38,7 @@ class CellJudge:
             builds.append(build)
             wanted = (build.family,) if build.family else expected
             families, absent = self._families(wanted, build.manifest)
-            judged = [TargetJudge(self.concerns, self.cell, own, build).judge() for own in families]
+            judged = [TargetJudge(self.blocking, self.cell, own, build).judge() for own in families]
             judged += map(self._not_built, absent)
             targets += [target for target, _ in judged]
             reasons += found + [reason for _, more in judged for reason in more]
@@ -49,7 +49,7 @@ class CellJudge:
             reasons=(),
             other_tests=self._other_tests({target.family for target in targets}),
         )
-        reasons += self.concerns.failures(self._other_jobs(verdict))
+        reasons += self.blocking.failures(self._other_jobs(verdict))
         reasons += self._never_installed(verdict)
         if self.facts.finished or all(build.manifest for build in builds):
             reasons += unplanned(self.roster, self._unplanned(verdict, expected))
@@ -96,11 +96,11 @@ class CellJudge:
         faults = (part for part in parts if part.outcome not in ("passed", "bypassed"))
         told = {part.job.id for part in faults if part.job}
         families = {target.family for target in verdict.targets}
-        for history, family in self.concerns.of_cell[self.cell].items():
+        for history, family in self.blocking.of_cell[self.cell].items():
             if history.job.id not in told:
                 yield history, family if family in families else None
 
-    def _unplanned(self, verdict: CellVerdict, expected: tuple[str, ...]) -> list[Place]:
+    def _unplanned(self, verdict: CellVerdict, expected: tuple[str, ...]) -> list[BuildOrLeg]:
         families = {*expected, *(target.family for target in verdict.targets)}
         planned = {(build.family, None) for build in verdict.builds} | {
             (family, leg) for family in families for leg in self.terms.legs(family, self.cell)
@@ -137,7 +137,7 @@ class CellJudge:
 
     def _build(self, family: str | None) -> tuple[BuildResult, list[Reason]]:
         place, subject = (
-            Place(self.cell, family, None),
+            BuildOrLeg(self.cell, family, None),
             " of ".join(filter(None, ("The build", family))),
         )
         claim, manifest = self.roster.claim(place), None
@@ -159,7 +159,7 @@ class CellJudge:
         fields = result_fields(history)
         return BuildResult(family=family, outcome=outcome, manifest=manifest, **fields), reasons
 
-    def _no_build(self, place: Place, subject: str) -> Reason:
+    def _no_build(self, place: BuildOrLeg, subject: str) -> Reason:
         code, message = Code.MANIFEST_MISSING, f"{subject} left no manifest. {how_to_record(place)}"
         records = (record for claim in self.claims.values() for record in claim.evidence)
         failures = (test for record in records for test in record.failures)
@@ -170,7 +170,7 @@ class CellJudge:
             message = f"{subject} has no job {in_run(self.facts)}. Check build_job in the policy."
         return Reason(code=code, message=message, family=place.family)
 
-    def _manifest(self, place: Place) -> Manifest | Reason | None:
+    def _manifest(self, place: BuildOrLeg) -> Manifest | Reason | None:
         found = record_of(self.roster, place, required=self.needs_records)
         assert not isinstance(found, Evidence)
         values = self.cell.values | {"family": place.family or ""}

@@ -6,7 +6,7 @@ from bot.gate.facts import GREEN, EndingKind, Job, RunFacts
 from bot.gate.histories import JobHistory
 from bot.gate.reasons import Code, Reason
 from bot.gate.verdict import Outcome
-from bot.policy.patterns import matches
+from bot.stars import matches
 
 Judgement = tuple[Outcome, list[Reason]]
 

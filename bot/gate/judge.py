@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from bot import words
 from bot.gate import records
+from bot.gate.blocking import BlockingJobs, has_failed
 from bot.gate.cell_judge import CellJudge
-from bot.gate.concerns import Concerns, has_failed
 from bot.gate.facts import GREEN, RunFacts
 from bot.gate.jobs import in_run, result_fields
 from bot.gate.reasons import Code, Reason
@@ -20,7 +20,7 @@ MAX_OTHER_JOBS = 30
 def judge(terms: Terms, facts: RunFacts) -> Verdict:
     """Judge a run. A cell passes if, and only if, there is no reason to block it or to wait."""
     roster = Roster(terms, facts)
-    concerns = Concerns(roster)
+    blocking = BlockingJobs(roster)
     reasons = [*_run_reasons(terms, facts, roster), *records.unreadable(facts)]
     outside = (
         place
@@ -30,35 +30,35 @@ def judge(terms: Terms, facts: RunFacts) -> Verdict:
     )
     reasons += records.unplanned(roster, sorted(outside, key=lambda place: place.label))
     reasons += records.mislabelled(roster)
-    if not concerns.needs_records:
+    if not blocking.needs_records:
         reasons += _name_reasons(terms, roster)
     elif roster.cells[1:] and not (terms.workflow.fan_out or terms.cells):
         message = "The run holds several cells. Set fan_out = true, so that none can be missing."
         reasons.append(Reason(code=Code.FAN_OUT_NOT_SET, message=message))
     if not roster.cells:
-        reasons += concerns.failures((history, None) for history in concerns.counted)
-    cells = [CellJudge(concerns, cell).judge(reasons) for cell in roster.cells]
-    cells = [_unless_ended(concerns, verdict) for verdict in cells]
+        reasons += blocking.failures((history, None) for history in blocking.counted)
+    cells = [CellJudge(blocking, cell).judge(reasons) for cell in roster.cells]
+    cells = [_unless_ended(blocking, verdict) for verdict in cells]
     cells = [_unless_tested(terms, verdict, cells) for verdict in cells]
     untied = (history.job.name for history in roster.jobs if history not in roster.ties)
-    uncounted = (job for job in set(roster.jobs) - set(concerns.counted) if not job.had_no_runner)
+    uncounted = (job for job in set(roster.jobs) - set(blocking.counted) if not job.had_no_runner)
     failed = {history.job.name for history in uncounted if history.standing.failed}
     return Verdict(
         scope=terms.channel.scope,
-        jobs_alone=not concerns.needs_records,
+        jobs_alone=not blocking.needs_records,
         cells=tuple(cells),
         reasons=tuple(reasons),
-        failed_jobs=tuple(_failed_jobs(roster, concerns, cells)),
-        settles_at=concerns.settles_at,
+        failed_jobs=tuple(_failed_jobs(roster, blocking, cells)),
+        settles_at=blocking.settles_at,
         other_jobs=tuple(dict.fromkeys(untied))[:MAX_OTHER_JOBS],
         other_failed=tuple(sorted(failed))[:MAX_OTHER_JOBS],
     )
 
 
-def _unless_ended(concerns: Concerns, cell: CellVerdict) -> CellVerdict:
-    if cell.reasons or concerns.has_ended(cell.cell):
+def _unless_ended(blocking: BlockingJobs, cell: CellVerdict) -> CellVerdict:
+    if cell.reasons or blocking.has_ended(cell.cell):
         return cell
-    return cell.replace(reasons=(concerns.wait(cell.cell),))
+    return cell.replace(reasons=(blocking.wait(cell.cell),))
 
 
 def _unless_tested(terms: Terms, cell: CellVerdict, cells: Sequence[CellVerdict]) -> CellVerdict:
@@ -94,12 +94,12 @@ def _has_tests(cell: CellVerdict) -> bool:
 
 
 def _failed_jobs(
-    roster: Roster, concerns: Concerns, cells: Sequence[CellVerdict]
+    roster: Roster, blocking: BlockingJobs, cells: Sequence[CellVerdict]
 ) -> Iterator[OtherJob]:
     own = {job.id for cell in cells for job in cell.jobs}
-    for history in concerns.counted:
+    for history in blocking.counted:
         if history.job.id not in own and has_failed(roster, history):
-            held = concerns.cells_of(history)
+            held = blocking.cells_of(history)
             family, *others = set(held.values()) or {None}
             yield OtherJob(
                 outcome="failed",

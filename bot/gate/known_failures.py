@@ -4,21 +4,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 
 from bot import words
-from bot.gate.terms import Terms
 from bot.policy.cell import Cell
-from bot.policy.model import KnownFailure
+from bot.policy.model import KnownFailure, Policy
 from bot.wheels.evidence import FailedTest
 from bot.wheels.known_failures import entry_for, in_force
-from bot.wheels.receipt import KnownFailures, Receipt, TargetRecord
+from bot.wheels.receipt import CellRecord, KnownFailures, Receipt, TargetRecord
 
 
 class TargetEntries:
-    """The `[[known_failure]]` entries of one target, and which are in force on `terms.day`."""
+    """The `[[known_failure]]` entries of one target, and which are in force on `day`."""
 
-    def __init__(self, terms: Terms, cell: Cell, family: str) -> None:
+    def __init__(self, policy: Policy, day: date | None, cell: Cell, family: str) -> None:
         self._family = family
-        self._all = terms.policy.known_failures_of(cell, family)
-        self._holding = in_force(self._all, terms.day)
+        self._all = policy.known_failures_of(cell, family)
+        self._holding = in_force(self._all, day)
 
     def listed(self, tests: Iterable[str]) -> tuple[KnownFailures, ...]:
         return grouped((own, test) for test in tests if (own := entry_for(self._holding, test)))
@@ -69,15 +68,38 @@ def names_in(groups: Iterable[KnownFailures]) -> list[str]:
     return [test for group in groups for test in group.tests]
 
 
-def release_results(receipt: Receipt, cell: Cell, family: str) -> list[TargetRecord]:
-    """List a target's results from a release's build run and from each later channel's test run."""
-    suites = filter(None, (*(origin.suite for origin in receipt.origins), receipt.suite))
-    runs = receipt.cells, *(suite.cells for suite in suites)
-    records = (record for run in runs for record in run if Cell.of(record) == cell)
-    return [target for record in records for target in record.targets if target.family == family]
+def records_behind(receipt: Receipt, record: CellRecord) -> Iterator[CellRecord]:
+    """Yield a released cell's test results: from its build, then from each onward test suite.
+
+    If a suite did not test this cell, the suite's results for other cells of the same ref count.
+    """
+    cell, families = Cell.of(record), {target.family for target in record.targets}
+    yield record
+    for suite in filter(None, (*(origin.suite for origin in receipt.origins), receipt.suite)):
+        if own := next((tested for tested in suite.cells if Cell.of(tested) == cell), None):
+            yield own.replace(targets=tuple(t for t in own.targets if t.family in families))
+        else:
+            yield from (tested for tested in suite.cells if tested.ref == cell.ref)
 
 
-def of_release(receipt: Receipt, cell: Cell, family: str) -> tuple[KnownFailures, ...]:
-    """Collect a target's known failures from every run that tested a release."""
-    groups = (own for run in release_results(receipt, cell, family) for own in run.known_failures)
+def own_results(receipt: Receipt, record: CellRecord, family: str) -> list[TargetRecord]:
+    """List a family's results from the runs that tested this very cell of a release."""
+    own = (run for run in records_behind(receipt, record) if Cell.of(run) == Cell.of(record))
+    return [target for run in own for target in run.targets if target.family == family]
+
+
+def excused_in(records: Iterable[CellRecord], family: str) -> tuple[KnownFailures, ...]:
+    """Merge the known failures that these test results excused for a family."""
+    targets = (target for run in records for target in run.targets if target.family == family)
+    groups = (group for target in targets for group in target.known_failures)
     return grouped((group, test) for group in groups for test in group.tests)
+
+
+def unexcused(records: Iterable[CellRecord], policy: Policy, day: date | None) -> list[str]:
+    """List up to ten known failures in `records` that the policy does not excuse on `day`."""
+    found: list[str] = []
+    for record in records:
+        for target in (target for target in record.targets if target.known_failures):
+            entries = TargetEntries(policy, day, Cell.of(record), target.family)
+            found += entries.objections(names_in(target.known_failures))
+    return list(dict.fromkeys(found))[:10]

@@ -7,7 +7,7 @@ from bot import words
 from bot.gate.facts import RunFacts
 from bot.gate.reasons import Code, Reason
 from bot.gate.roster import Record, Roster
-from bot.gate.terms import Place, Terms
+from bot.gate.terms import BuildOrLeg, Terms
 from bot.policy.cell import Cell
 from bot.wheels.evidence import Installed
 from bot.wheels.manifest import ARTIFACT_PREFIX as MANIFEST_PREFIX
@@ -30,7 +30,7 @@ def needs_records(terms: Terms, facts: RunFacts) -> bool:
     return bool(terms.workflow.needs_evidence or terms.channel.release or terms.channel.known_good)
 
 
-def how_to_record(place: Place) -> str:
+def how_to_record(place: BuildOrLeg) -> str:
     command, what = ("stage", "the wheels") if place.leg is None else ("test", "the tests")
     return (
         f"In its job, run {what} through `wheelgate {command}`, then add the step "
@@ -38,7 +38,7 @@ def how_to_record(place: Place) -> str:
     )
 
 
-def record_of(roster: Roster, place: Place, *, required: bool) -> Record | Reason | None:
+def record_of(roster: Roster, place: BuildOrLeg, *, required: bool) -> Record | Reason | None:
     """Return a build's manifest or a leg's evidence, or the reason why it is missing or unusable.
 
     Return None if there is no record and none is required. Call this only once the job, if known,
@@ -107,7 +107,7 @@ def unreadable(facts: RunFacts) -> Iterator[Reason]:
         yield Reason(code=code, message=message)
 
 
-def unplanned(roster: Roster, places: Collection[Place]) -> list[Reason]:
+def unplanned(roster: Roster, places: Collection[BuildOrLeg]) -> list[Reason]:
     """Return a blocker if the run has records for builds or legs that the policy does not know.
 
     Records that a re-run of their job has superseded are ignored.
@@ -159,6 +159,6 @@ def is_left_out(roster: Roster, cell: Cell, family: str | None) -> bool:
         return True
     if family not in terms.excluded_families(cell):
         return False
-    places = (Place(cell, own, None) for own in (None, family))
+    places = (BuildOrLeg(cell, own, None) for own in (None, family))
     staged = (record for place in places for record in roster.claim(place).records)
     return not any(family in getattr(record, "families", ()) for record in staged)

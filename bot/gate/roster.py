@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from bot.gate.facts import Job, RunFacts
 from bot.gate.histories import JobHistory, histories
-from bot.gate.terms import Place, Terms
+from bot.gate.terms import BuildOrLeg, Terms
 from bot.policy.cell import Cell
 from bot.policy.job_names import NameMatch
 from bot.policy.legs import leg_of, values_of
@@ -21,7 +21,7 @@ from bot.wheels.manifest import EVERY, Manifest
 Record = Manifest | Evidence
 
 
-class Claim(NamedTuple):
+class RecordsAndJobs(NamedTuple):
     """The records and jobs that a run has for one build or leg."""
 
     records: list[Record]
@@ -57,8 +57,8 @@ class Roster:
 
     def __init__(self, terms: Terms, facts: RunFacts) -> None:
         self.terms, self.facts, self.jobs = terms, facts, histories(facts.jobs)
-        self.records: dict[Place, list[Record]] = defaultdict(list)
-        self.named: dict[Place, list[JobHistory]] = defaultdict(list)
+        self.records: dict[BuildOrLeg, list[Record]] = defaultdict(list)
+        self.named: dict[BuildOrLeg, list[JobHistory]] = defaultdict(list)
         self.ambiguous: list[str] = []
         """The job names that match a pattern, but do not identify one build or leg."""
         self._by_check_run: dict[int, JobHistory] = {}
@@ -77,8 +77,8 @@ class Roster:
                     known[:] = [*(other for other in known if not _repeats(other, record)), record]
         self._read_names()
         self.claims = {place: self._claim(place) for place in (*self.named, *self.records)}
-        self.claims_of: dict[Cell, dict[Place, Claim]] = defaultdict(dict)
-        self.ties: dict[JobHistory, list[Place]] = defaultdict(list)
+        self.claims_of: dict[Cell, dict[BuildOrLeg, RecordsAndJobs]] = defaultdict(dict)
+        self.ties: dict[JobHistory, list[BuildOrLeg]] = defaultdict(list)
         """The builds and legs that each job belongs to, going by its records or its name."""
         for place, claim in self.claims.items():
             self.claims_of[place.cell][place] = claim
@@ -86,8 +86,8 @@ class Roster:
                 self.ties[history].append(place)
         self.cells, self.excluded = self._cells()
 
-    def claim(self, place: Place) -> Claim:
-        return self.claims.get(place) or Claim([], None, [])
+    def claim(self, place: BuildOrLeg) -> RecordsAndJobs:
+        return self.claims.get(place) or RecordsAndJobs([], None, [])
 
     def author_of(self, record: Record) -> JobHistory | None:
         """Find the job that wrote a record, by its check run id or else by its runner's name."""
@@ -118,12 +118,12 @@ class Roster:
         """Return the time at which the artifact with this evidence was uploaded."""
         return self._uploads[id(evidence)]
 
-    def evidence_of(self, place: Place, job: Job) -> Evidence | None:
+    def evidence_of(self, place: BuildOrLeg, job: Job) -> Evidence | None:
         """Return the evidence that a leg's job wrote in the run attempt that `job` belongs to."""
         found = (record for record in self.records.get(place, ()) if isinstance(record, Evidence))
         return next((record for record in found if record.run_attempt == job.run_attempt), None)
 
-    def _claim(self, place: Place) -> Claim:
+    def _claim(self, place: BuildOrLeg) -> RecordsAndJobs:
         records = self.records.get(place, [])
         named = sorted(self.named.get(place, ()), key=lambda history: history.job.succeeded)
         authors = filter(None, (*map(self.author_of, records), *named))
@@ -145,7 +145,7 @@ class Roster:
             return is_red and not self._was_retried(record.run_attempt, named)
 
         found = sorted(filter(stands, records), key=lambda record: -record.run_attempt)
-        return Claim(found, next(filter(None, map(self.author_of, found)), None), named)
+        return RecordsAndJobs(found, next(filter(None, map(self.author_of, found)), None), named)
 
     def _was_retried(self, attempt: int, named: list[JobHistory]) -> bool:
         """Whether the unidentified job that wrote failing evidence in `attempt` was surely re-run.
@@ -176,7 +176,7 @@ class Roster:
         return sum(job.run_attempt > attempt and not job.never_ran for job in untied) > new
 
     @cached_property
-    def shared_builds(self) -> list[Place]:
+    def shared_builds(self) -> list[BuildOrLeg]:
         """The builds whose files, such as sdists, are added to every cell of their ref."""
         builds = (place for place in self.records if place.leg is None)
         return [place for place in builds if place.cell.platform == place.cell.python == EVERY]
@@ -208,7 +208,7 @@ class Roster:
                 continue
             cell = terms.cell(values["python"], values["ref"], values)
             leg = leg_of({key: values[key] for key in keys}) if is_test else None
-            self.named[Place(cell, values.get("family"), leg)].append(history)
+            self.named[BuildOrLeg(cell, values.get("family"), leg)].append(history)
 
     def _known_values(self, readings: Iterable[NameMatch]) -> dict[str, Collection[str]]:
         """Map each job-name placeholder to its possible values, to complete truncated job names.

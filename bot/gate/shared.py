@@ -3,17 +3,17 @@
 from bot.gate.reasons import Code, Reason
 from bot.gate.records import record_of
 from bot.gate.roster import Roster
-from bot.gate.terms import Place
+from bot.gate.terms import BuildOrLeg
 from bot.wheels.manifest import Manifest
 
 
-def serves_a_cell(roster: Roster, place: Place) -> bool:
+def serves_a_cell(roster: Roster, place: BuildOrLeg) -> bool:
     """Whether a build is shared by the cells of one of the run's refs, or no ref is known yet."""
     refs = {cell.ref for cell in (*roster.cells, *roster.excluded)}
     return place in roster.shared_builds and (place.cell.ref in refs or not refs)
 
 
-def with_shared(roster: Roster, manifest: Manifest, own: Place) -> Manifest | Reason:
+def with_shared(roster: Roster, manifest: Manifest, own: BuildOrLeg) -> Manifest | Reason:
     """Add the files that all cells of a ref share to one cell's manifest, or return why not."""
     for place in (place for place in roster.shared_builds if place.cell.ref == manifest.ref):
         if (history := roster.claim(place).history) and not history.job.done:
@@ -33,7 +33,7 @@ def with_shared(roster: Roster, manifest: Manifest, own: Place) -> Manifest | Re
     return manifest
 
 
-def outside_staging(manifest: Manifest, staging: str, place: Place) -> Reason | None:
+def outside_staging(manifest: Manifest, staging: str, place: BuildOrLeg) -> Reason | None:
     """Return a blocker if a manifest's files are outside its run's folder in the staging store."""
     if not staging or manifest.is_inside(staging):
         return None

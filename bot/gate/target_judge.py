@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from bot import words
 from bot.gate import evidence as proofs
-from bot.gate.concerns import Concerns
+from bot.gate.blocking import BlockingJobs
 from bot.gate.facts import Job
 from bot.gate.histories import JobHistory
 from bot.gate.jobs import (
@@ -20,7 +20,7 @@ from bot.gate.jobs import (
 from bot.gate.known_failures import TargetEntries
 from bot.gate.reasons import Code, Reason
 from bot.gate.records import how_to_record, record_of
-from bot.gate.terms import Place
+from bot.gate.terms import BuildOrLeg
 from bot.gate.verdict import WORST_FIRST, BuildResult, LegResult, Target
 from bot.policy.cell import Cell
 from bot.policy.legs import Leg, leg_label
@@ -39,11 +39,11 @@ class _JudgedLeg(NamedTuple):
 
 
 class TargetJudge:
-    def __init__(self, concerns: Concerns, cell: Cell, family: str, build: BuildResult) -> None:
-        self.concerns, self.cell, self.family, self.build = concerns, cell, family, build
-        self.roster, self.terms, self.facts = concerns.roster, concerns.terms, concerns.facts
-        self.needs_records = concerns.needs_records
-        self._entries = TargetEntries(self.terms, cell, family)
+    def __init__(self, blocking: BlockingJobs, cell: Cell, family: str, build: BuildResult) -> None:
+        self.blocking, self.cell, self.family, self.build = blocking, cell, family, build
+        self.roster, self.terms, self.facts = blocking.roster, blocking.terms, blocking.facts
+        self.needs_records = blocking.needs_records
+        self._entries = TargetEntries(self.terms.policy, self.terms.day, cell, family)
 
     def judge(self) -> tuple[Target, list[Reason]]:
         legs = [self._leg(leg) for leg in self.terms.legs(self.family, self.cell)]
@@ -71,7 +71,7 @@ class TargetJudge:
             yield Reason(code=Code.UNTESTED, message=message, family=self.family)
 
     def _leg(self, leg: Leg) -> _JudgedLeg:
-        place = Place(self.cell, self.family, leg)
+        place = BuildOrLeg(self.cell, self.family, leg)
         claim, evidence = self.roster.claim(place), None
         history = claim.history
         unrun = not claim.records and all(named.had_no_runner for named in claim.named)
@@ -100,7 +100,7 @@ class TargetJudge:
     def _bypassed(self, history: JobHistory | None) -> Judgement:
         """Judge a leg that has a bypass and has not run. It is pending while it might still run."""
         family = self.family
-        ended = self.concerns.has_ended(self.cell) if history else self.concerns.run_has_ended
+        ended = self.blocking.has_ended(self.cell) if history else self.blocking.run_has_ended
         late = self.facts.awaits_artifacts and history is None and not self.terms.names_jobs
         if (ended and not late) or not self.terms.is_tested(self.cell, family):
             return "bypassed", []
@@ -110,7 +110,7 @@ class TargetJudge:
             return waiting(Code.WAITING_FOR_RUNNER, f"{family} is waiting for a runner.", family)
         return waiting(Code.TEST_PENDING, f"The test of {family} has not started.", family)
 
-    def _unseen(self, place: Place) -> Judgement:
+    def _unseen(self, place: BuildOrLeg) -> Judgement:
         """Judge a leg that has no bypass, no known job and no evidence."""
         family, build, workflow = self.family, self.build, self.terms.workflow
         if not self.terms.is_tested(self.cell, family):

@@ -16,7 +16,7 @@ from bot.wheels.evidence import Evidence
 from bot.wheels.manifest import Manifest
 
 
-class Place(NamedTuple):
+class BuildOrLeg(NamedTuple):
     """Identifies a build or a test leg.
 
     For a build, `leg` is None, and so is `family` unless each family is built separately.
@@ -78,7 +78,7 @@ class Terms:
         same = (flow for flow in self.policy.workflows.values() if flow.file == self.workflow.file)
         return {name for flow in same for name in flow.platforms} - set(self.workflow.platforms)
 
-    def place_of(self, record: Manifest | Evidence) -> Place:
+    def place_of(self, record: Manifest | Evidence) -> BuildOrLeg:
         """Return the build that a manifest belongs to, or the leg that evidence belongs to.
 
         An `--axis` label is part of the cell if the channel's matrix has that key, and otherwise
@@ -86,10 +86,10 @@ class Terms:
         """
         if isinstance(record, Manifest):
             family = ";".join(record.families) if self.builds_per_family else None
-            return Place(Cell.of(record), family, None)
+            return BuildOrLeg(Cell.of(record), family, None)
         matrix = self.channel.matrix
         leg = {key: value for key, value in record.axes.items() if key not in matrix}
-        return Place(Cell.named(Cell.of(record).values, matrix), record.family, leg_of(leg))
+        return BuildOrLeg(Cell.named(Cell.of(record).values, matrix), record.family, leg_of(leg))
 
     def chips(self, family: str) -> tuple[str, ...]:
         """Return a family's name, followed by the devices that the policy lists for it."""

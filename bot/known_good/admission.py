@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from bot.builds import policies
 from bot.builds.model import Build
@@ -48,10 +48,10 @@ async def admit(
 
     The staged files are checked first, and then the run is read again from GitHub.
     """
-    frozen, today = await policies.frozen_terms(context.db, build), build.terms(current.policy)
+    frozen = await policies.frozen_terms(context.db, build)
+    today = build.terms(current.policy, context.today())
     if not (build.run and today) or why_forbidden(context, build, build.run, frozen, today):
         return Admission()
-    today = replace(today, day=context.now().date())  # A known failure may have ended since.
     drafts = await _checked(context, Site(current.policy, build.channel), build, new, frozen, today)
     if not drafts.entries:
         return drafts

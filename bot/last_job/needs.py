@@ -12,7 +12,7 @@ from bot.doctor.gate_job import listed_names
 from bot.errors import BadInput, Unavailable
 from bot.gate.facts import Job, RunFacts
 from bot.gate.roster import Roster
-from bot.policy.patterns import matches_any
+from bot.stars import matches_any
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from bot.document import Place
+from bot.document import KeyPath
 from bot.policy.faults import (
     FOLLOW_UP_PLACEHOLDERS,
     INPUT_PLACEHOLDERS,
@@ -25,14 +25,14 @@ def shared_axes(policy: Policy, workflow: str) -> set[str]:
     return anywhere.intersection(*matrices)
 
 
-def selector_faults(policy: Policy, place: Place, rule: Selector) -> Faults:
+def selector_faults(policy: Policy, place: KeyPath, rule: Selector) -> Faults:
     known = values_of(channel.matrix for channel in policy.channels.values())
     yield from unknown(place, "axis", rule.matrix, known)
     for axis in rule.matrix.keys() & known.keys():
         yield from unknown((*place, axis), f"value of {axis}", rule.matrix[axis], known[axis])
 
 
-def matrix_faults(policy: Policy, place: Place, channel: Channel) -> Faults:
+def matrix_faults(policy: Policy, place: KeyPath, channel: Channel) -> Faults:
     workflows = workflows_of(policy, channel)
     legs = {key for flow in workflows.values() for key in values_of(flow.test_matrix)}
     for axis in channel.matrix:

@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
-from bot.document import Place
+from bot.document import KeyPath
 from bot.errors import suggest
 from bot.policy.patterns import ANY, placeholders
 
-Faults = Iterator[tuple[Place, str]]
+Faults = Iterator[tuple[KeyPath, str]]
 
 _OF_CELL = ("platform", "python", "ref")
 _OF_ANY_DISPATCH = (*_OF_CELL, "families", "channel", "id", "sha", "source_repository")
@@ -20,12 +20,12 @@ The name is not reserved, so an axis or a variable may have it too.
 """
 
 
-def unknown(place: Place, kind: str, names: Iterable[str], known: Collection[str]) -> Faults:
+def unknown(place: KeyPath, kind: str, names: Iterable[str], known: Collection[str]) -> Faults:
     for name in names:
         if name not in known:
             yield place, f"unknown {kind} '{name}'. {suggest(name, sorted(known))}"
 
 
-def unknown_placeholders(place: Place, template: str, known: Iterable[str]) -> Faults:
+def unknown_placeholders(place: KeyPath, template: str, known: Iterable[str]) -> Faults:
     used = [f"{{{name}}}" for name in placeholders(template)]
     return unknown(place, "placeholder", used, [f"{{{name}}}" for name in known])

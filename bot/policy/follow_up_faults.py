@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from bot.document import Place
+from bot.document import KeyPath
 from bot.policy.automation import FollowUp
 from bot.policy.faults import FOLLOW_UP_PLACEHOLDERS, RECEIPT, Faults, unknown, unknown_placeholders
 from bot.policy.model import Policy
@@ -19,7 +19,7 @@ def follow_up_faults(policy: Policy, name: str) -> Faults:
     known += [version_placeholder(project) for flow in workflows for project in flow.packages]
     seen: set[str] = set()
     for index, rule in enumerate(channel.follow_ups):
-        place: Place = ("channels", name, "follow_ups", index)
+        place: KeyPath = ("channels", name, "follow_ups", index)
         if rule.name in seen:
             yield (*place, "name"), f"the channel already has a follow-up '{rule.name}'."
         seen.add(rule.name)
@@ -36,7 +36,7 @@ def follow_up_faults(policy: Policy, name: str) -> Faults:
         yield from _inputs(place, rule, known)
 
 
-def _inputs(place: Place, rule: FollowUp, known: Collection[str]) -> Faults:
+def _inputs(place: KeyPath, rule: FollowUp, known: Collection[str]) -> Faults:
     for key, template in rule.inputs.items():
         here, used = (*place, "inputs", key), placeholders(template)
         if rule.per == "cell" and RECEIPT in used and RECEIPT not in known:

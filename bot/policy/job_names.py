@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from bot.linear import Expression, escape
-from bot.policy.patterns import ANY, PLACEHOLDER
+from bot.policy.patterns import ANY
+from bot.wheels.manifest import PLACEHOLDER
 
 _SEPARATOR = " / "
 _CUT_LENGTH = 100

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from math import prod
 from typing import Any
 
-from bot.document import MAX_KEY_PARTS, Place
+from bot.document import MAX_KEY_PARTS, KeyPath
 from bot.policy.faults import Faults
 from bot.policy.model import Channel, Policy, Workflow
 from bot.policy.plan import MAX_INPUTS, workflows_of
@@ -31,7 +31,7 @@ _ENTRIES = {
 _INPUT_TABLES = ("inputs", "fork_inputs", "variables")
 
 
-def value_faults(value: Any, place: Place = ()) -> Faults:
+def value_faults(value: Any, place: KeyPath = ()) -> Faults:
     """Find numbers, strings, lists and tables over their limits in the raw TOML values."""
     if len(place) > MAX_KEY_PARTS:
         yield place, "values are nested too deeply."
@@ -96,7 +96,7 @@ def _count_values(table: Mapping[str, tuple[str, ...]]) -> int:
     return sum(map(len, table.values()))
 
 
-def _matrices(policy: Policy) -> Iterator[tuple[Place, Workflow, int]]:
+def _matrices(policy: Policy) -> Iterator[tuple[KeyPath, Workflow, int]]:
     """Yield (key path, workflow, cell count) for each use of a workflow by a channel.
 
     Every workflow is first yielded once with a count of 0, so that unused ones are checked too.

@@ -1,6 +1,6 @@
 """Inheritance and checks for onward channels, which take another channel's releases by `from`."""
 
-from bot.document import Place
+from bot.document import KeyPath
 from bot.policy.faults import Faults, unknown
 from bot.policy.model import Channel, Policy
 from bot.policy.plan import workflows_of
@@ -16,7 +16,7 @@ def path_faults(policy: Policy) -> Faults:
     """Check each channel's `from` chain, which must be valid before settings are inherited."""
     paths: dict[tuple[str, str], str] = {}
     for name, channel in policy.channels.items():
-        place: Place = ("channels", name)
+        place: KeyPath = ("channels", name)
         if channel.takes_from is None:
             lacking = (key for key in ("workflows", "python") if not getattr(channel, key))
             yield from (((*place, key), "is required.") for key in lacking)
@@ -52,7 +52,7 @@ def with_inherited(policy: Policy) -> Policy:
     return policy.replace(channels=channels)
 
 
-def _building_faults(policy: Policy, place: Place, channel: Channel) -> Faults:
+def _building_faults(policy: Policy, place: KeyPath, channel: Channel) -> Faults:
     for key in sorted({"soak_hours", "suite_python"} & channel.model_fields_set):
         yield (*place, key), "has no effect without `from`."
     if channel.rewrites:
@@ -63,7 +63,7 @@ def _building_faults(policy: Policy, place: Place, channel: Channel) -> Faults:
             yield (*place, "rewrites"), "needs `release`, and cannot have `known_good`."
 
 
-def onward_faults(policy: Policy, place: Place, channel: Channel) -> Faults:
+def onward_faults(policy: Policy, place: KeyPath, channel: Channel) -> Faults:
     if channel.takes_from is None:
         yield from _building_faults(policy, place, channel)
         return

@@ -2,9 +2,7 @@
 
 from collections.abc import Mapping
 
-from bot.stars import matches as matches
-from bot.stars import matches_any as matches_any
-from bot.wheels.manifest import PLACEHOLDER as PLACEHOLDER
+from bot.wheels.manifest import PLACEHOLDER
 
 ANY, MATRIX = "any", "matrix"
 

@@ -6,7 +6,7 @@ from math import prod
 
 from packaging.utils import canonicalize_name
 
-from bot.document import Place
+from bot.document import KeyPath
 from bot.errors import suggest
 from bot.policy.axis_faults import matrix_faults, selector_faults, shared_axes
 from bot.policy.faults import (
@@ -72,12 +72,12 @@ def faults(policy: Policy) -> Faults:
     yield from _pulls(policy)
 
 
-def _families(policy: Policy, place: Place, names: Iterable[str]) -> Faults:
+def _families(policy: Policy, place: KeyPath, names: Iterable[str]) -> Faults:
     for _, message in unknown(place, "family", names, policy.families):
         yield place, message if policy.has_families else "the policy has no [families] to name."
 
 
-def _selector(policy: Policy, place: Place, rule: Selector, platforms: Collection[str]) -> Faults:
+def _selector(policy: Policy, place: KeyPath, rule: Selector, platforms: Collection[str]) -> Faults:
     yield from _families(policy, (*place, "families"), rule.families)
     yield from unknown((*place, "platforms"), "platform", rule.platforms, platforms)
     yield from selector_faults(policy, (*place, "matrix"), rule)
@@ -96,13 +96,13 @@ def _known_failures(policy: Policy, platforms: Collection[str]) -> Faults:
             return
 
 
-def _variable_names(place: Place, names: Iterable[str]) -> Faults:
+def _variable_names(place: KeyPath, names: Iterable[str]) -> Faults:
     for name in names:
         if name in INPUT_PLACEHOLDERS:
             yield (*place, name), f"wheelgate fills {{{name}}} itself. Rename the variable."
 
 
-def _platforms(place: Place, workflow: Workflow, known: Collection[str]) -> Faults:
+def _platforms(place: KeyPath, workflow: Workflow, known: Collection[str]) -> Faults:
     key = "platform" if "platform_shorthand" in workflow.model_fields_set else "platforms"
     yield from unknown((*place, key), "platform", workflow.platforms, known)
     if not workflow.platforms:
@@ -112,7 +112,7 @@ def _platforms(place: Place, workflow: Workflow, known: Collection[str]) -> Faul
 
 
 def _job_patterns(
-    policy: Policy, place: Place, workflow: Workflow, axes: Collection[str]
+    policy: Policy, place: KeyPath, workflow: Workflow, axes: Collection[str]
 ) -> Faults:
     for key, pattern in (("build_job", workflow.build_job), ("test_job", workflow.test_job)):
         legs = values_of(workflow.test_matrix) if key == "test_job" else {}
@@ -125,7 +125,7 @@ def _job_patterns(
             yield (*place, "device_extra"), "needs `packages`, whose first offers the extra."
 
 
-def _unbuilt(place: Place, projects: Iterable[str], workflows: Iterable[Workflow]) -> Faults:
+def _unbuilt(place: KeyPath, projects: Iterable[str], workflows: Iterable[Workflow]) -> Faults:
     """Report projects outside every workflow's `packages` and `owns`. No `packages` allows any."""
     allowed = ((*flow.packages, *flow.owns) if flow.packages else ["*"] for flow in workflows)
     own = list(chain.from_iterable(allowed))
@@ -134,7 +134,7 @@ def _unbuilt(place: Place, projects: Iterable[str], workflows: Iterable[Workflow
             yield place, f"'{name}' is not in packages or owns. {suggest(name, own)}"
 
 
-def _legs(policy: Policy, place: Place, workflow: Workflow) -> Faults:
+def _legs(policy: Policy, place: KeyPath, workflow: Workflow) -> Faults:
     matrix, keys = workflow.test_matrix, values_of(workflow.test_matrix)
     for key in keys:
         if key in JOB_PLACEHOLDERS:
@@ -178,7 +178,7 @@ def _inputs(policy: Policy, name: str, workflow: Workflow) -> Faults:
             yield from unknown_placeholders(("workflows", name, table, key), template, known)
 
 
-def _channel(policy: Policy, place: Place, channel: Channel) -> Faults:
+def _channel(policy: Policy, place: KeyPath, channel: Channel) -> Faults:
     yield from unknown((*place, "workflows"), "workflow", channel.workflows, policy.workflows)
     yield from unknown((*place, "sources"), "source", channel.sources, policy.sources)
     yield from _families(policy, (*place, "families"), channel.families or ())
@@ -261,7 +261,7 @@ def _pulls(policy: Policy) -> Faults:
         yield from _globs(("readiness", "forbidden_files"), policy.readiness.forbidden_files)
 
 
-def _globs(place: Place, patterns: Sequence[str]) -> Faults:
+def _globs(place: KeyPath, patterns: Sequence[str]) -> Faults:
     for pattern in patterns:
         try:
             check_glob(pattern)

@@ -1,6 +1,6 @@
 """Checks of a channel's stores."""
 
-from bot.document import Place
+from bot.document import KeyPath
 from bot.policy.faults import Faults, unknown_placeholders
 from bot.policy.model import Channel, Policy
 from bot.policy.patterns import placeholders
@@ -8,7 +8,7 @@ from bot.policy.patterns import placeholders
 _STORES = ("staging", "staging_url", "release", "release_url", "known_good", "known_good_url")
 
 
-def store_faults(place: Place, channel: Channel) -> Faults:
+def store_faults(place: KeyPath, channel: Channel) -> Faults:
     known = ["family", "platform", *channel.matrix]
     for key in _STORES:
         yield from unknown_placeholders((*place, key), getattr(channel, key) or "", known)

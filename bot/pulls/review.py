@@ -43,7 +43,7 @@ async def review_policy(
         new = await git.read_file(github, DEFAULT_PATH, pull.sha)
         if new == old:
             return None
-        policy, day = current.policy if current else None, context.now().date()
+        policy, day = current.policy if current else None, context.today()
         builds = await context.db.builds.find(
             repository=repository, state="finished", limit=RECENT_RUNS
         )

@@ -124,7 +124,7 @@ async def _is_trusted(context: Context, build: Build, frozen: Terms, cell: CellV
     """Tell if the cell, should it pass, would ship to the same store with no approval needed."""
     assert build.run
     current = await policies.required(context, build.repository, afresh=False)
-    today = build.terms(current.policy)
+    today = build.terms(current.policy, context.today())
     if today is None or today.channel.release != frozen.channel.release:
         return False
     origin = Origin(context, build, build.run, current)

@@ -4,7 +4,7 @@ This module does no I/O. The server reads the inputs in `sources.py`, and `wheel
 own.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -13,7 +13,7 @@ from bot.builds.model import Build
 from bot.builds.verdicts import grouped_reasons
 from bot.gate.facts import RunFacts
 from bot.gate.judge import judge
-from bot.gate.known_failures import TargetEntries, names_in
+from bot.gate.known_failures import records_behind, unexcused
 from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict, Verdict
 from bot.policy.cell import Cell
@@ -23,7 +23,7 @@ from bot.releases.onward.judge import judge_receipt
 from bot.releases.onward.rules import own_families
 from bot.releases.trust import stopped_by_a_person
 from bot.releases.whole_version import split_version
-from bot.wheels.receipt import CellRecord, Receipt
+from bot.wheels.receipt import Receipt
 
 if TYPE_CHECKING:
     from bot.index.needs import Awaited
@@ -94,8 +94,9 @@ class Clearance:
                 return refused(f"Receipt {source.id} does not pass.", *reasons)
             own = own_families(source, today, self.draft)
             records = [record for cell in own.cells for record in records_behind(own, cell)]
-            if reasons := unexcused(records, today) or unexcused(records, self.frozen):
-                return refused(f"Receipt {source.id} does not pass.", *reasons)
+            for terms in (today, self.frozen):
+                if reasons := unexcused(records, terms.policy, terms.day):
+                    return refused(f"Receipt {source.id} does not pass.", *reasons)
             return Cleared(_judge(today, own).cells)
         passed = [cell for shipment in self.verdict.shipments for cell in shipment]
         shipping = [each for each in passed if wanted is None or each.cell in wanted]
@@ -121,30 +122,6 @@ def _judge(terms: Terms, source: RunFacts | Receipt) -> Verdict:
     if isinstance(source, Receipt):
         return judge_receipt(terms, source, terms.origin.destination)
     return judge(terms, source)
-
-
-def records_behind(receipt: Receipt, record: CellRecord) -> Iterator[CellRecord]:
-    """Yield a released cell's test results: from its build, then from each onward test suite.
-
-    If a suite did not test this cell, the suite's results for other cells of the same ref count.
-    """
-    cell, families = Cell.of(record), {target.family for target in record.targets}
-    yield record
-    for suite in filter(None, (*(origin.suite for origin in receipt.origins), receipt.suite)):
-        if own := next((tested for tested in suite.cells if Cell.of(tested) == cell), None):
-            yield own.replace(targets=tuple(t for t in own.targets if t.family in families))
-        else:
-            yield from (tested for tested in suite.cells if tested.ref == cell.ref)
-
-
-def unexcused(records: Iterable[CellRecord], terms: Terms) -> list[str]:
-    """List up to ten known failures in `records` that the policy does not excuse on `terms.day`."""
-    found: list[str] = []
-    for record in records:
-        for target in (target for target in record.targets if target.known_failures):
-            entries = TargetEntries(terms, Cell.of(record), target.family)
-            found += entries.objections(names_in(target.known_failures))
-    return list(dict.fromkeys(found))[:10]
 
 
 def why_not(verdict: Verdict) -> list[str]:

@@ -170,9 +170,12 @@ async def _promotions_of(db: Database, build: Build, action: str) -> list[Promot
         return await db.promotions.find(build_id=build.id)
     if build.released:
         return [each for each in await tested_by(db, build) if each.state != "released"]
-    rows = await db.promotions.columns("id", "build_id", repository=build.repository)
-    ids = [r.id for r in rows if r.build_id == build.id or r.id.startswith(f"{build.run_id}-")]
-    return await db.promotions.find(id=ids)
+    assert build.run_id
+    found = await db.promotions.of_run(build.repository, build.run_id)
+    # A restored database may have dispatched the same build again, as another run.
+    return found + [
+        own for own in await db.promotions.find(build_id=build.id) if own.run_id != build.run_id
+    ]
 
 
 async def known_good_wakes(

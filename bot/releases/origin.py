@@ -11,9 +11,9 @@ from bot.gate.verdict import CellVerdict
 from bot.github import git
 from bot.github.repository import Repository
 from bot.policy.model import Channel
-from bot.policy.patterns import matches, matches_any
 from bot.policy.refs import fixed_prefix, named_refs, source_of, version_order
 from bot.releases import trust
+from bot.stars import matches, matches_any
 from bot.work.context import Context
 
 MAX_BRANCHES = 30

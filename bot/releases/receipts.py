@@ -122,7 +122,7 @@ def _target(cell: Cell, target: Target, terms: Terms) -> TargetRecord:
             if any(each.axes for each in target.legs)
         ),
         flaky=tuple(dict.fromkeys(test.name for leg in target.legs for test in leg.flaky)),
-        known_failures=TargetEntries(terms, cell, target.family).listed(known),
+        known_failures=TargetEntries(terms.policy, terms.day, cell, target.family).listed(known),
         wrapped=bool(ran) and all(leg.wrapped for leg in ran),
         imported=tuple(sorted({project for leg in ran for project in leg.imported})),
         gpus=tuple(dict.fromkeys(f"{n} x {name}" if n > 1 else name for name, n in gpus)),

@@ -1,7 +1,7 @@
 """Re-reading and re-judging a promotion's source before it ships: a run or an upstream receipt."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from bot.builds import policies
 from bot.builds.model import Build
@@ -62,11 +62,11 @@ async def clear(
         return Stop("paused", (message,))
     frozen = await policies.frozen_terms(context.db, build)
     build = build.replace(channel=promotion.channel)  # It may have been renamed since.
-    today = build.terms(current.policy)
+    # A bypass that has ended since stops what waits, but not what has begun.
+    day = draft.promoted_at.date() if draft else context.today()
+    today = build.terms(current.policy, day)
     if today is None or today.channel.release != promotion.store:
         return refused("Today's policy no longer sends this workflow to that store.")
-    # A bypass that has ended since stops what waits, but not what has begun.
-    today = replace(today, day=(draft.promoted_at if draft else context.now()).date())
     pending = _Clearing(context, build, promotion, draft, current, frozen, today)
     return await (pending.of_receipt() if promotion.source_id else pending.of_run())
 
@@ -259,13 +259,9 @@ class _Clearing:
             return refused("Its suite did not test these files. Promote again, for a new run.")
         assert suite.run_id
         frozen = await policies.frozen_terms(context.db, suite)
-        today = (
-            suite.replace(channel=self.build.channel).terms(self.current.policy)
-            if needed
-            else frozen
-        )
-        if today and needed:  # A known failure may have ended since the suite began.
-            today = replace(today, day=self.today.day)
+        assert self.today.day
+        present = suite.replace(channel=self.build.channel)
+        today = present.terms(self.current.policy, self.today.day) if needed else frozen
         found = await read_run(context, self.current, suite, suite.run_id, frozen, today or frozen)
         if isinstance(found, Stop):
             return found

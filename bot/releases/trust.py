@@ -9,9 +9,9 @@ from bot.gate.facts import PULL_EVENTS, EndingKind, Run, RunFacts
 from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict
 from bot.policy.model import Channel
-from bot.policy.patterns import matches
 from bot.policy.plan import excluded_families
 from bot.policy.refs import channel_has
+from bot.stars import matches
 
 
 def never_promoted(build: Build, run: Run, terms: Terms) -> str | None:

@@ -24,7 +24,6 @@ from bot.releases.onward.yanks import follow, refuse_if_yanked_upstream, rewritt
 from bot.releases.publishing import check_draft
 from bot.releases.reconcile.decisions import record_of
 from bot.releases.reconcile.promotions import copy_yank
-from bot.releases.runs import promotions_of_run
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination
 from bot.wheels.receipt import Receipt
@@ -228,7 +227,7 @@ async def _in_database(context: Context, repository: str, name: str) -> list[Pro
     if (run := run_named(name)) is None:
         return []
     run_id, channel = run
-    found = await promotions_of_run(context.db, repository, run_id, state=BEGUN)
+    found = await context.db.promotions.of_run(repository, run_id, state=BEGUN)
     if channel is None:
         return [begun for begun in found if not begun.source_id]
     return [begun for begun in found if name == begun.id or channel == begun.channel]

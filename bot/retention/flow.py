@@ -29,7 +29,7 @@ from bot.releases.reconcile.pages import forget_links
 from bot.releases.renames import is_surely_renamed
 from bot.retention import rules, survey
 from bot.retention.removal import RemovalPlan, plan_removal, remove
-from bot.retention.rules import Claims, ReleaseSummary, is_removing
+from bot.retention.rules import NeededFiles, ReleaseSummary, is_removing
 from bot.store.urls import open_store
 from bot.wheels.layout import name_of
 from bot.wheels.receipt import Removal
@@ -306,7 +306,7 @@ class _Step:
         """The known-good indexes that may link to this store's files."""
         return [x for x in sites_of(self.policy) if x.channel.release == self.place.store]
 
-    async def _claims(self) -> Claims:
+    async def _claims(self) -> NeededFiles:
         """Collect the files that waiting promotions include, and the requirements to keep met.
 
         Those are the requirements of the waiting promotions and of known-good builds.

@@ -21,7 +21,7 @@ from bot.index.pages import Pages, invalidate
 from bot.index.plan import released_sha256, unchanging
 from bot.index.removals import Marks, removed_files
 from bot.retention import rules, survey
-from bot.retention.rules import Claims, ReleaseSummary, is_removing
+from bot.retention.rules import NeededFiles, ReleaseSummary, is_removing
 from bot.store.base import Store, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination, name_of
@@ -34,9 +34,9 @@ from bot.wheels.yanks import Holders, hidden_key, placed_files
 class RemovalPlan:
     destination: Destination
     marked: list[Publication]
-    """The promotions, with the marks that their receipts get."""
-    deleted: set[str]
     """The promotions, with their receipts as they will be once marked as removed."""
+    deleted: set[str]
+    """The store keys of the files to delete."""
     size: int
     has_work: bool
     """True if the plan deletes a file or changes a receipt."""
@@ -48,7 +48,7 @@ def plan_removal(
     releases: Collection[ReleaseSummary],
     newest: Mapping[str, set[str]],
     begun: Removal,
-    claims: Claims,
+    claims: NeededFiles,
 ) -> RemovalPlan:
     """Decide what removing the releases `ids` deletes. Nothing is written."""
     store = open_store(destination.home)

@@ -39,7 +39,7 @@ class ReleaseSummary(Model):
 
 
 @dataclass
-class Claims:
+class NeededFiles:
     """The files that unreleased builds include or require, which retention must keep."""
 
     names: set[str] = field(default_factory=set)

@@ -13,7 +13,7 @@ from bot.index.ledger import DRAFTS, RECEIPTS, Publication, read_receipt, read_y
 from bot.logs import log
 from bot.retention import rules
 from bot.retention.dependencies import Candidate, Declared, Index, KeptCell, kept_cell
-from bot.retention.rules import Claims, ReleaseSummary
+from bot.retention.rules import NeededFiles, ReleaseSummary
 from bot.store.base import Store, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination, name_of
@@ -60,9 +60,9 @@ def summarise(destination: Destination, found: Publication) -> ReleaseSummary:
     return summary if placed else summary.replace(targets=())
 
 
-def claims_of(builds: Iterable[Mapping[str, str]], names: set[str]) -> Claims:
+def claims_of(builds: Iterable[Mapping[str, str]], names: set[str]) -> NeededFiles:
     """Read the requirements of staged builds, each given as a map of file names to folders."""
-    claims = Claims(names)
+    claims = NeededFiles(names)
 
     @cache
     def read(folder: str, name: str) -> Declared | None:

@@ -69,7 +69,7 @@ def _by_target(runs: Iterable[RunOutcomes]) -> dict[TargetKey, list[Result]]:
     return found
 
 
-def landmarks(runs: Iterable[RunOutcomes]) -> tuple[RunOutcomes, ...]:
+def trimmed(runs: Iterable[RunOutcomes]) -> tuple[RunOutcomes, ...]:
     """Trim a run history to each target's last few passing results, and the result after each."""
     kept: dict[int, tuple[RunOutcomes, dict[int, JobOutcome]]] = {}
     for line in _by_target(runs).values():

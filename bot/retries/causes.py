@@ -10,8 +10,8 @@ from typing import Literal
 
 from bot.gate.facts import EndingKind, Job, RunFacts
 from bot.gate.roster import Roster
-from bot.gate.terms import Place, Terms
-from bot.policy.patterns import matches_any
+from bot.gate.terms import BuildOrLeg, Terms
+from bot.stars import matches_any
 from bot.wheels.evidence import Evidence, FailedTest
 
 QUEUE_EXPIRY = timedelta(hours=23, minutes=50)
@@ -136,7 +136,7 @@ class Causes:
         self.terms, self._requeued = terms, requeued
         self.roster = Roster(terms, facts)
 
-    def of(self, job: Job | None, place: Place | None = None) -> Cause:
+    def of(self, job: Job | None, place: BuildOrLeg | None = None) -> Cause:
         """Classify why a job, build or leg failed. A failed test takes priority over all else."""
         evidence = self.evidence(place, job) if place else None
         step = next(iter(_failed_steps(job)), None) if job else None
@@ -149,7 +149,7 @@ class Causes:
             return Cause(Fault.ELSEWHERE) if place else Cause(Fault.FAILED, step)
         return self._by_steps(job)
 
-    def evidence(self, place: Place, job: Job | None) -> Evidence | None:
+    def evidence(self, place: BuildOrLeg, job: Job | None) -> Evidence | None:
         if job:
             return self.roster.evidence_of(place, job)
         return next(iter(self.roster.claim(place).evidence), None)

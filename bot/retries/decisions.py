@@ -15,7 +15,7 @@ from bot.policy.cell import Cell
 from bot.retries.causes import Fault, interruption
 from bot.retries.jobs import RunJob, requested, run_jobs
 from bot.retries.model import Diagnosis, Rerun
-from bot.retries.queues import Pools, overdue
+from bot.retries.queues import RunnerPools, overdue
 
 MAX_ATTEMPTS = 40
 """The hard limit on automatic attempts of one run, and the highest value of `per_run`."""
@@ -40,7 +40,9 @@ class RetryCase:
 
     @cached_property
     def jobs(self) -> list[RunJob]:
-        return run_jobs(Pools(self.terms, self.today, self.facts, self.verdict), self.diagnoses)
+        return run_jobs(
+            RunnerPools(self.terms, self.today, self.facts, self.verdict), self.diagnoses
+        )
 
     @cached_property
     def _failed(self) -> list[RunJob]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from bot.gate.facts import Job
 from bot.gate.reasons import OF_MANIFEST
-from bot.gate.terms import Place
+from bot.gate.terms import BuildOrLeg
 from bot.gate.verdict import BuildResult, CellVerdict, LegResult, Verdict
 from bot.policy.cell import Cell
 from bot.policy.legs import Leg
@@ -26,8 +26,8 @@ class Failure:
     result: LegResult | None = None
 
     @property
-    def place(self) -> Place:
-        return Place(self.cell, self.family, None if self.is_build else self.leg)
+    def place(self) -> BuildOrLeg:
+        return BuildOrLeg(self.cell, self.family, None if self.is_build else self.leg)
 
 
 def legs_of(cell: CellVerdict, build: BuildResult) -> Iterator[tuple[str, LegResult]]:

@@ -18,7 +18,7 @@ from bot.logs import log
 from bot.model import Model
 from bot.releases.latest import last_releases
 from bot.retries.advice import advise, passing_patterns
-from bot.retries.breakage import TargetKey, breakages, landmarks, outdated, with_breakages
+from bot.retries.breakage import TargetKey, breakages, outdated, trimmed, with_breakages
 from bot.retries.causes import Causes
 from bot.retries.failures import failures
 from bot.retries.model import Breakage, CellAdvice, Diagnosis
@@ -28,13 +28,13 @@ from bot.work.keys import READ, RunKey
 from bot.work.queue import Transaction, Wake
 
 
-class Landmarks(Model):
+class GoodAndBadRuns(Model):
     """Each target's last good and first bad builds, kept after a ref's outcomes have expired."""
 
     runs: tuple[RunOutcomes, ...] = ()
 
 
-LANDMARKS = Kind("landmarks", Landmarks, keep_days=400)
+GOOD_AND_BAD = Kind("landmarks", GoodAndBadRuns, keep_days=400)
 """Stores the last good and first bad builds per repository, channel, workflow, ref and branch."""
 
 
@@ -73,7 +73,7 @@ class RunHistory:
             later = {self.facts.run_id, *(row.run_id for row in rows if row.order > order)}
             expired: list[RunOutcomes] = []
             for run in () if build.commit else own:
-                kept = await db.notes.get(LANDMARKS, build.repository, _note_name(run))
+                kept = await db.notes.get(GOOD_AND_BAD, build.repository, _note_name(run))
                 expired += (old for old in _expired(kept, run, rows) if old.order < order)
         except Exception as error:
             # The verdict must still be stored and shown.
@@ -155,14 +155,14 @@ def _store(db: Database, run: RunOutcomes, proposed: Collection[int], tx: Transa
     Later runs whose triage this changes are queued to be read again.
     """
     records, name = db.records(RunOutcomes), _note_name(run)
-    db.notes.add_in(tx, LANDMARKS, run.repository, name, Landmarks())
-    kept = db.notes.get_locked_in(tx, LANDMARKS, run.repository, name)
+    db.notes.add_in(tx, GOOD_AND_BAD, run.repository, name, GoodAndBadRuns())
+    kept = db.notes.get_locked_in(tx, GOOD_AND_BAD, run.repository, name)
     place = run.model_dump(include={"repository", "channel", "workflow", "ref"})
     rows = [row for row in records.find_in(tx.db, **place) if row.run_id not in proposed]
     others = _same_branch(run, (row for row in rows if row.run_id != run.run_id))
     runs = [*_expired(kept, run, [run, *rows]), *others, run]
     records.put_in(tx, run)
-    db.notes.put_in(tx, LANDMARKS, run.repository, name, Landmarks(runs=landmarks(runs)))
+    db.notes.put_in(tx, GOOD_AND_BAD, run.repository, name, GoodAndBadRuns(runs=trimmed(runs)))
     was = next((row for row in rows if row.run_id == run.run_id), None)
     tx.wake(*(Wake(RunKey(run.repository, id_), READ) for id_ in outdated(was, run, others)))
 
@@ -176,7 +176,7 @@ def _same_branch(run: RunOutcomes, others: Iterable[RunOutcomes]) -> list[RunOut
 
 
 def _expired(
-    kept: Landmarks | None, run: RunOutcomes, rows: Iterable[RunOutcomes]
+    kept: GoodAndBadRuns | None, run: RunOutcomes, rows: Iterable[RunOutcomes]
 ) -> list[RunOutcomes]:
     """Return the last-good and first-bad runs in `kept` whose full outcomes have been deleted."""
     live = {row.run_id for row in rows if row.ref == run.ref}

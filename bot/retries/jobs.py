@@ -9,7 +9,7 @@ from bot.gate.histories import histories
 from bot.policy.cell import Cell
 from bot.retries.failures import failures, unstarted
 from bot.retries.model import Diagnosis, RetryRequest
-from bot.retries.queues import Pools
+from bot.retries.queues import RunnerPools
 
 
 @dataclass(eq=False)
@@ -64,7 +64,7 @@ class RunJob:
         return bool(self.diagnoses) and all(found.by_fail_fast for found in self.diagnoses)
 
 
-def run_jobs(pools: Pools, diagnoses: Iterable[Diagnosis] = ()) -> list[RunJob]:
+def run_jobs(pools: RunnerPools, diagnoses: Iterable[Diagnosis] = ()) -> list[RunJob]:
     """List the jobs that failed, are still open or block the run, the diagnosed ones first."""
     verdict, facts = pools.verdict, pools.facts
     by_id: dict[int, RunJob] = {}

@@ -8,7 +8,7 @@ from typing import Literal, Self
 
 from bot.builds.model import Build
 from bot.gate.known_failures import names_in
-from bot.gate.terms import Place
+from bot.gate.terms import BuildOrLeg
 from bot.gate.verdict import LegResult, Verdict
 from bot.model import Model
 from bot.policy.cell import Cell
@@ -126,12 +126,12 @@ def job_outcomes(verdict: Verdict, causes: Causes) -> Iterator[JobOutcome]:
             for target in cell.targets:
                 for leg in target.legs if build.family in (None, target.family) else ():
                     if leg.outcome == "passed":
-                        place = Place(key, target.family, leg.key)
+                        place = BuildOrLeg(key, target.family, leg.key)
                         passed = _passed(place, leg, built.run_attempt, causes)
                         yield passed.replace(decisive=target.outcome == "passed")
 
 
-def _passed(place: Place, leg: LegResult, built_in: int, causes: Causes) -> JobOutcome:
+def _passed(place: BuildOrLeg, leg: LegResult, built_in: int, causes: Causes) -> JobOutcome:
     tries = [job for job in leg.executions[:-1] if job.run_attempt >= built_in]
     earlier = [causes.of(job, place) for job in tries if not job.succeeded]
     real = [cause for cause in earlier if cause.kind == "real"]

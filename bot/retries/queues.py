@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
-from bot.gate.concerns import Concerns
+from bot.gate.blocking import BlockingJobs
 from bot.gate.facts import Job, RunFacts
 from bot.gate.histories import JobHistory
 from bot.gate.roster import Roster
@@ -15,7 +15,7 @@ from bot.retries.failures import legs_of
 
 
 @dataclass(frozen=True)
-class Pools:
+class RunnerPools:
     terms: Terms
     today: Terms
     """The run's terms with today's policy and date, which decide what is bypassed."""
@@ -28,8 +28,8 @@ class Pools:
         return Roster(replace(self.terms, policy=self.terms.policy.replace(bypass=())), self.facts)
 
     @cached_property
-    def _concerns(self) -> Concerns:
-        return Concerns(self._roster)
+    def _concerns(self) -> BlockingJobs:
+        return BlockingJobs(self._roster)
 
     @cached_property
     def _histories(self) -> dict[int, JobHistory]:
@@ -83,7 +83,7 @@ def overdue(terms: Terms, facts: RunFacts, verdict: Verdict, now: datetime) -> l
     A bypassed target's job is listed only in a blocked run, where it delays the re-run.
     """
     deadline = now - timedelta(minutes=terms.channel.retry.queue_minutes)
-    pools = Pools(terms, terms, facts, verdict)
+    pools = RunnerPools(terms, terms, facts, verdict)
     return [
         job
         for job in (() if facts.finished else facts.latest_jobs)

@@ -109,7 +109,7 @@ async def _read_case(context: Context, build: Build, terms: Terms, run: Run) -> 
     verdict = judge(terms, facts)
     diagnoses = await RunHistory(context.db, build, terms, facts, verdict).triage()
     current = await policies.in_force(context, build.repository)
-    today = replace(terms, policy=(current or terms).policy, day=context.now().date())
+    today = replace(terms, policy=(current or terms).policy, day=context.today())
     return RetryCase(terms, today, build, run, facts, verdict, diagnoses)
 
 

@@ -10,12 +10,12 @@ from bot.gate.verdict import Verdict
 from bot.policy.cell import Cell
 from bot.policy.legs import leg_label
 from bot.policy.model import KnownFailure
-from bot.policy.patterns import matches_any
 from bot.releases.model import LastRelease
 from bot.retries.causes import Cause, Causes, Fault
 from bot.retries.failures import Failure, failures, unstarted
 from bot.retries.model import Diagnosis, Label, TestDiagnosis
 from bot.retries.outcomes import JobOutcome, RunOutcomes
+from bot.stars import matches_any
 from bot.wheels.known_failures import entry_for, in_force
 
 CHRONIC_RUNS = 3

@@ -9,7 +9,7 @@ from functools import lru_cache
 from bot.builds import policies
 from bot.builds.model import Build
 from bot.db.database import Database
-from bot.gate import known_failures
+from bot.gate.known_failures import excused_in, own_results, records_behind
 from bot.gate.terms import Terms
 from bot.gate.verdict import LegResult
 from bot.known_good import newest as known_good
@@ -130,14 +130,14 @@ class _InstallReader:
         promotion = self._promotions[promotion_id]
         assert promotion.receipt
         record = next(record for record in promotion.receipt.cells if Cell.of(record) == cell)
-        results = known_failures.release_results(promotion.receipt, cell, family)
+        results = own_results(promotion.receipt, record, family)
         _, terms = await self._build("id", promotion.build_id)
         terms = for_device(terms, family, self._gpu)
         return Installable(
             promotion.run_id,
             promotion.at,
             of_release(record, terms, family) if terms else [],
-            known_failures.of_release(promotion.receipt, cell, family),
+            excused_in(records_behind(promotion.receipt, record), family),
             *self._tested_on(results),
             receipt=promotion_id,
             target=max(results, key=lambda target: target.outcome == "passed"),

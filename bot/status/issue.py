@@ -40,7 +40,7 @@ async def update_issue(context: Context, key: TrackingIssueKey, _: Messages) -> 
     if not (current and channel and channel.tracking_issue) or context.in_shadow(repository):
         return None
     board = await read_board(context, repository, name, current.policy)
-    body = report.body(board, current.info.policy_error, context.now().date())
+    body = report.body(board, current.info.policy_error, context.today())
     if await _write_issue(context, board, body):
         return None
     # The issue was deleted. The next turn opens another.

@@ -14,8 +14,9 @@ from bot.gate.verdict import BuildResult, CellVerdict
 from bot.policy.automation import FollowUp, Weekday
 from bot.policy.cell import Cell
 from bot.policy.faults import RECEIPT
-from bot.policy.patterns import fill, matches_any, placeholders
+from bot.policy.patterns import fill, placeholders
 from bot.policy.refs import source_of
+from bot.stars import matches_any
 from bot.wheels.metadata import parse_name
 from bot.wheels.receipt import CellRecord, Receipt
 from bot.words import version_placeholder

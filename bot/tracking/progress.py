@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from bot.builds.progress import JobNews
-from bot.gate.concerns import Concerns, has_failed
+from bot.gate.blocking import BlockingJobs, has_failed
 from bot.gate.facts import Job, RunFacts
 from bot.gate.histories import JobHistory
 from bot.gate.roster import Roster
@@ -38,9 +38,9 @@ class Events:
         self._listed = {job.id for job in known.jobs}
         self.jobs = tuple({job.id: job for job in (*known.jobs, *new)}.values())
         self._roster = Roster(terms, replace(known, jobs=self.jobs))
-        self._concerns = Concerns(self._roster)
+        self._blocking = BlockingJobs(self._roster)
         self._moved = [entry for entry in self._roster.jobs if entry.job.id in self._new]
-        self._counted = [entry for entry in self._moved if entry in self._concerns.counted]
+        self._counted = [entry for entry in self._moved if entry in self._blocking.counted]
 
     @property
     def has_failure(self) -> bool:
@@ -63,7 +63,7 @@ class Events:
 
         They do if they may change what ships, is blocked or is known-good, or start other work.
         """
-        if all(entry.job.done for entry in self._concerns.counted):
+        if all(entry.job.done for entry in self._blocking.counted):
             return True
         # The verdict still holds the earlier result of a job that is run again.
         if any(entry.listings[1:] and entry.job.id not in self._listed for entry in self._moved):
@@ -71,7 +71,7 @@ class Events:
         return any(map(self._decides, self._counted))
 
     def _decides(self, history: JobHistory) -> bool:
-        of_cell = self._concerns.of_cell
+        of_cell = self._blocking.of_cell
         cells = [cell for cell in self._verdict.cells if history in of_cell[cell.cell]]
         if any(cell.state == "passed" for cell in cells):
             return True
@@ -100,7 +100,7 @@ class Events:
             return True
         if not channel.known_good:
             return False
-        held = {cell.cell: self._concerns.of_cell[cell.cell][history] for cell in cells}
+        held = {cell.cell: self._blocking.of_cell[cell.cell][history] for cell in cells}
         offered = (x for x in passed_targets(verdict) if x.cell.cell in held)
         return history.job.run_attempt > 1 or any(
             held[target.cell.cell] in (None, target.family) for target in offered
@@ -119,7 +119,7 @@ class Events:
         if is_build and awaits_builds:
             return True
         # Only a reading tells if it is one of these, so what never comes must not cost one per job.
-        green = sum(entry.job.succeeded for entry in self._concerns.counted)
+        green = sum(entry.job.succeeded for entry in self._blocking.counted)
         if green > SPARE_READINGS + 2 * sum(len(cell.builds) for cell in verdict.cells):
             return False
         may_test = not workflow.test_job or any(place.leg is not None for place in places)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bot.gate.facts import Job, Step
-from bot.policy.patterns import matches_any
+from bot.stars import matches_any
 
 
 def without_steps(job: Job) -> Job:

@@ -25,9 +25,13 @@ def keys_of(name: str, sha256: str) -> set[str]:
     """Return a file's search keys: its name, hash and version, with and without the local part."""
     keys = {name.lower(), sha256}
     if parsed := parse_name(name):
-        for version in map(canonicalize_version, (str(parsed.version), parsed.version.public)):
-            keys |= {f"=={version}", f"{parsed.project}=={version}"}
+        for version in (parsed.version, parsed.version.public):
+            keys |= {version_key(version), version_key(version, parsed.project)}
     return keys
+
+
+def version_key(version: Version | str, project: str = "") -> str:
+    return f"{project}=={canonicalize_version(version)}"
 
 
 def matching(key: str, files: Iterable[ReleasedFile]) -> list[ReleasedFile]:
@@ -50,7 +54,7 @@ def key_of(query: str) -> str:
     if pin := _PIN.fullmatch(Link(text).path):
         project = canonicalize_name(pin[1] or pin[2] or "")
         with suppress(ValueError):
-            return f"{project}=={canonicalize_version(Version(pin[3]))}"
+            return version_key(Version(pin[3]), project)
     raise BadInput(
         f"“{query[:80]}” is not a wheel's file name or URL, a version, name==version, "
         "or a SHA-256 of 64 digits."

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import Any, ParamSpec, TypeVar
 
 from bot.config import ServerConfig
@@ -36,6 +36,9 @@ class Context:
 
     def now(self) -> datetime:
         return datetime.fromtimestamp(self.clock(), UTC)
+
+    def today(self) -> date:
+        return self.now().date()
 
     def in_shadow(self, repository: str) -> bool:
         return self.config.repositories[repository].shadow

@@ -28,9 +28,9 @@ from bot.last_job.needs import NeededJob, OwnJob, needed_jobs, unaccounted
 from bot.last_job.release import check_origin, draft_of, summary, terms_of, wrong_for_pypi
 from bot.markdown import plain
 from bot.policy.load import load_policy, policy_hash
-from bot.policy.patterns import matches_any
 from bot.releases.clearance import Clearance, Cleared
 from bot.settings import GITHUB_URL, Settings
+from bot.stars import matches_any
 from handlers.cli import options, remote
 from handlers.cli.verdict import show_verdict
 from handlers.job.actions import JobEnvironment, current_job, warn, write_file

@@ -16,9 +16,9 @@ from bot.doctor.action import action_findings, record_findings
 from bot.doctor.definition import parse_definition
 from bot.examples import example
 from bot.policy.load import load_policy
-from bot.policy.patterns import matches_any
 from bot.retries.provenance import Provenance, changes
 from bot.sandbox.wheels import build_wheels, make_wheel
+from bot.stars import matches_any
 from bot.wheels.manifest import run_prefix
 from bot.wheels.metadata import project_of
 from tests.support.act import ACTION, PYTHON

@@ -41,7 +41,8 @@ def release(night, repository="acme/wheels", names=()):
 
 async def found(db, query, repositories=OURS):
     return [
-        promotion.id for promotion in await db.promotions.search(key_of(query), repositories, 2)
+        promotion.id
+        for promotion in await db.promotions.search([key_of(query)], 2, repository=repositories)
     ]
 
 

@@ -3,8 +3,8 @@
 from bot.policy.globs import selects
 from bot.policy.job_names import read_name
 from bot.policy.model import Source
-from bot.policy.patterns import matches
 from bot.policy.refs import source_has
+from bot.stars import matches
 
 
 def test_pathological_patterns_do_not_cause_catastrophic_backtracking():

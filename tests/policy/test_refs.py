@@ -1,8 +1,9 @@
 import pytest
 
 from bot.policy.load import load_policy
-from bot.policy.patterns import fill, matches
+from bot.policy.patterns import fill
 from bot.policy.refs import source_has, version_order
+from bot.stars import matches
 from tests.support.policies import POLICY
 
 

@@ -69,7 +69,7 @@ def built(
             updated_at=at(30),
         ).replace(**run or {}),
     ).replace(**fields)
-    terms = build.terms(load_policy(policy))
+    terms = build.terms(load_policy(policy), build.day)
     jobs = [job(f"Build | py 3.12 | torch {ref}")] + [
         job(f"Test | {name}", "failure" if name in failing else "success", start=20)
         for name in terms.channel.families

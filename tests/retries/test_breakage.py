@@ -12,7 +12,7 @@ from bot.gate.facts import Run
 from bot.gate.judge import judge
 from bot.policy.cell import Cell
 from bot.releases.model import LastRelease
-from bot.retries.breakage import breakages, landmarks, outdated
+from bot.retries.breakage import breakages, outdated, trimmed
 from bot.retries.causes import Causes
 from bot.retries.outcomes import RunOutcomes, run_outcomes
 from bot.retries.provenance import Provenance, changes, provenance_of, unknowns
@@ -121,13 +121,13 @@ def test_the_first_bad_build_is_remembered_after_its_history_rows_expire(names, 
         known = [*(k for k in kept if k.run_id not in [each.run_id for each in live]), *live]
 
         assert span(broke(*known, now)) == expected
-        kept = landmarks([*known, now])
+        kept = trimmed([*known, now])
         assert len(kept) <= 8
 
 
 def test_a_pass_overturned_by_a_rerun_restores_the_earlier_first_bad_build():
     *history, passed = played(["good", "bad", "bad", "good"])
-    kept = [each for each in landmarks([*history, passed]) if each.run_id != 4]
+    kept = [each for each in trimmed([*history, passed]) if each.run_id != 4]
 
     assert span(broke(*kept, row(4, night(REAL)))) == (1, 2)
 

@@ -63,7 +63,7 @@ async def test_one_failed_cell_holds_every_platform_until_its_retry_passes(idle_
     ]
 
     rows = [export.header(with_axes=True), *export.rows(await run.build(), with_axes=True)]
-    terms = (await run.build()).terms(world.policy)
+    terms = (await run.build()).terms(world.policy, world.context.today())
     [record] = read_runs("\n".join(map(",".join, rows)), "runs.csv", world.policy, terms.channel)
     assert [cell.label for cell in record.cells] == LABELS
 

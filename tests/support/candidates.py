@@ -127,7 +127,7 @@ def suites(world):
 async def play_suite(world, run, failing=(), known=()):
     """Run the shards that have not ended, under the names that TheRock's workflow gives them."""
     build, family = await world.db.builds.first(run_id=run.id), run.inputs["amdgpu_family"]
-    cell = Pipeline.of(run, build.terms(world.policy), world.clock, *build.cells)
+    cell = Pipeline.of(run, build.terms(world.policy, build.day), world.clock, *build.cells)
     [cell.manifest] = build.released
     for config, count in SHARDS.items():
         for shard in range(1, count + 1):

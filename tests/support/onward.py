@@ -59,7 +59,7 @@ async def suite_story(world, run=None):
     """The story of a run that tests a release, by default the latest run."""
     run = run or world.repo.runs[-1]
     build = await world.db.builds.first(run_id=run.id)
-    terms, cells = build.terms(world.policy), []
+    terms, cells = build.terms(world.policy, build.day), []
     for manifest, cell in zip(build.released, build.cells, strict=True):
         cells.append(SuitePipeline.of(run, terms, world.clock, cell))
         cells[-1].manifest = manifest

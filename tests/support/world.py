@@ -65,7 +65,7 @@ class World:
     async def story(self, run):
         """Of a run that the server dispatched."""
         build = await self.db.builds.first(run_id=run.id)
-        terms = build.terms(self.policy)
+        terms = build.terms(self.policy, build.day)
         return Story(self, run, [Pipeline.of(run, terms, self.clock, c) for c in build.cells])
 
     async def fan_out(self, channel="fanout", workflow="fanout", **run):

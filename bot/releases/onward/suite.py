@@ -17,7 +17,6 @@ from bot.policy.patterns import fill, placeholders
 from bot.policy.plan import PlannedRun, plan_cell, planned_run, workflows_of
 from bot.releases.model import DISCARDABLE, WAITING, Promotion
 from bot.releases.onward.candidates import in_suite
-from bot.releases.runs import promotions_of_run
 from bot.store.urls import open_store
 from bot.wheels.metadata import parse_name
 from bot.wheels.receipt import CellRecord, Receipt
@@ -30,7 +29,7 @@ _RESOLVED_LATE = ("id", "channel", "head_repository", "head_sha")
 
 async def tested_by(db: Database, suite: Build) -> list[Promotion]:
     """Return the onward promotions whose files the run `suite` tests."""
-    found = await promotions_of_run(db, suite.repository, suite.released[0].run_id)
+    found = await db.promotions.of_run(suite.repository, suite.released[0].run_id)
     return [each for each in found if each.suite_id == suite.id]
 
 
@@ -103,7 +102,7 @@ async def plan_suite(context: Context, current: InForce, promotion: Promotion) -
     """
     policy, repository, name = current.policy, current.repository, promotion.channel
     assert promotion.suite_id
-    waiting = await promotions_of_run(context.db, repository, promotion.run_id, state=WAITING)
+    waiting = await context.db.promotions.of_run(repository, promotion.run_id, state=WAITING)
     ids = {x.source_id or "" for x in (promotion, *waiting) if x.suite_id == promotion.suite_id}
     channel, branch = policy.channels[name].as_suite, current.info.default_branch
     origin = policy.channels[channel.takes_from or ""].destination

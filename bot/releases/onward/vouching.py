@@ -4,24 +4,24 @@ That is a release of the same sources that passed the test suite on another Pyth
 the release whose wheels a run has repackaged (`rewrites`).
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from bot import words
 from bot.builds import policies
 from bot.builds.policies import InForce
-from bot.gate.known_failures import grouped
-from bot.gate.terms import Terms
+from bot.gate.known_failures import excused_in, records_behind, unexcused
 from bot.gate.verdict import CellVerdict
 from bot.index.ledger import read_yanks
 from bot.policy.cell import Cell
-from bot.releases.clearance import Stop, records_behind, refused, unexcused
+from bot.releases.clearance import Stop, refused
 from bot.releases.model import Promotion
 from bot.releases.onward.candidates import in_suite, unvouched
 from bot.releases.stops import stopped
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination
 from bot.wheels.metadata import parse_name
-from bot.wheels.receipt import CellRecord, KnownFailures, Receipt, SuiteRecord
+from bot.wheels.receipt import CellRecord, Receipt, SuiteRecord
+from bot.wheels.search import version_key
 from bot.wheels.yanks import placed_files
 from bot.work.context import Context
 
@@ -38,7 +38,9 @@ async def suite_of_candidate(
         left = words.some(each.label for each in unvouched(policy, channel, source.cells, own))
         fault = f"The suite tests no cell with the ref, commit, versions and families of {left}."
         return refused(fault) if left else None
-    for promotion, receipt in await _releases(context, current, name):
+    names = filter(None, (parse_name(file.name) for file in source.files))
+    versions = {version_key(parsed.version) for parsed in names}
+    for promotion, receipt in await _releases(context, current, name, versions):
         passed = {Cell.of(each) for each in receipt.suite.cells} if receipt.suite else ()
         tested = [each for each in receipt.cells if Cell.of(each) in passed]
         tested = [each for each in tested if in_suite(policy, channel, Cell.of(each))]
@@ -79,7 +81,8 @@ async def with_originals(
     Each cell also inherits that original's known failures. Returns a Stop if an original is
     missing, does not match, or is held, yanked or discarded.
     """
-    releases, records = await _releases(context, current, name), []
+    hashes = {sha for cell in cells for m in cell.manifests for sha in m.rewrites.values()}
+    releases, records = await _releases(context, current, name, hashes), []
     for cell, record in zip(cells, receipt.cells, strict=True):
         label, read = cell.cell.label, {x for m in cell.manifests for x in m.rewrites.items()}
         if not read:
@@ -112,23 +115,14 @@ def _unlisted(
     context: Context, current: InForce, release: Promotion, results: Sequence[CellRecord]
 ) -> Stop | None:
     """Refuse to rely on a release's tests if today's policy does not excuse their failures."""
-    policy, name = current.policy, release.channel
-    workflow = policy.workflows[policy.building(name).workflows[0]]  # Entries hold for any.
-    reasons = unexcused(
-        results, Terms(policy, policy.channels[name], workflow, day=context.now().date())
-    )
+    reasons = unexcused(results, current.policy, context.today())
     return refused(f"It rests on the tests of {release.id}.", *reasons) if reasons else None
 
 
 def _with_known_failures(record: CellRecord, results: Sequence[CellRecord]) -> CellRecord:
     """Return a cell's record with the known failures of its earlier test `results` merged in."""
     same = [record, *(result for result in results if Cell.of(result) == Cell.of(record))]
-
-    def known(family: str) -> tuple[KnownFailures, ...]:
-        targets = (t for result in same for t in result.targets if t.family == family)
-        return grouped((x, test) for t in targets for x in t.known_failures for test in x.tests)
-
-    targets = (t.replace(known_failures=known(t.family)) for t in record.targets)
+    targets = (t.replace(known_failures=excused_in(same, t.family)) for t in record.targets)
     return record.replace(targets=tuple(targets))
 
 
@@ -159,13 +153,11 @@ def yanked_with_another(source: Receipt, origin: Destination) -> Stop | None:
 
 
 async def _releases(
-    context: Context, current: InForce, name: str
+    context: Context, current: InForce, name: str, keys: Iterable[str]
 ) -> list[tuple[Promotion, Receipt]]:
-    """A channel's finished releases, the newest first."""
-    found = await context.db.promotions.find(
-        repository=current.repository, channel=name, state="released", newest="released_at"
-    )
-    return [(each, each.receipt) for each in found if each.receipt]
+    """Find the releases of channel `name` that have a file with a search key, newest first."""
+    found = await context.db.promotions.search(keys, repository=current.repository, channel=name)
+    return [(release, release.receipt) for release in found if release.receipt]
 
 
 def _release_of(file: str) -> tuple[str, str] | None:

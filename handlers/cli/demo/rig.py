@@ -120,7 +120,7 @@ class Rig:
     async def pipeline(self, run: FakeRun) -> Pipeline:
         """Return a `Pipeline` that simulates the jobs of a run that the server dispatched."""
         build = await self.context.db.builds.first(run_id=run.id)
-        terms = build and build.terms(self.policy)
+        terms = build and build.terms(self.policy, build.day)
         if not build or not terms:
             raise LookupError(f"run {run.id} was not dispatched under this policy")
         [cell] = build.cells

@@ -197,7 +197,9 @@ async def search(request: web.Request, viewer: Viewer) -> web.Response:
     if query:
         try:
             key, promotions = key_of(query), viewer.context.db.promotions
-            found = await promotions.search(key, list(viewer.repositories), LISTED_RECEIPTS + 1)
+            found = await promotions.search(
+                [key], LISTED_RECEIPTS + 1, repository=list(viewer.repositories)
+            )
         except BadInput as error:
             fault = str(error)
     return await page(

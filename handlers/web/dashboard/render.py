@@ -12,7 +12,7 @@ from jinja2.runtime import Context
 
 from bot import words
 from bot.builds import verdicts
-from bot.gate.known_failures import release_results
+from bot.gate.known_failures import own_results
 from bot.markdown import plain
 from bot.policy.cell import Cell, short_labels
 from bot.releases import install
@@ -111,7 +111,7 @@ TEMPLATES.globals |= {
     "jobs_behind": jobs_behind,
     "short_labels": short_labels,
     "tested": tested,
-    "release_results": release_results,
+    "own_results": own_results,
     "removal_notes": removal_notes,
     "installed_by": installed_by,
     "observations": observations,

@@ -15,7 +15,7 @@ from bot.gate.reasons import Code, Reason
 from bot.gate.records import is_left_out, needs_records
 from bot.gate.roster import Roster
 from bot.policy.cell import Cell
-from bot.policy.patterns import matches_any
+from bot.stars import matches_any
 
 QUIET = timedelta(minutes=2)
 """How long to wait for further jobs to appear, before a cell passes in an unfinished run.
@@ -25,7 +25,7 @@ GitHub lists a job only some time after the last of its `needs` has ended.
 NAMED_JOBS = 10
 
 
-class Concerns:
+class BlockingJobs:
     """The jobs of a run that must succeed, and the cells that each would block."""
 
     def __init__(self, roster: Roster) -> None:
