@@ -15,6 +15,7 @@ from tests.support.candidates import (
 )
 from tests.support.policies import changed
 from tests.support.recovery import hold, yank
+from tests.web.visits import get
 
 pytestmark = [pytest.mark.scenario, pytest.mark.slow]
 LINUX = [("linux", "3.10"), ("linux", "3.12")]
@@ -98,3 +99,13 @@ async def test_a_release_untested_on_the_suites_python_is_refused_despite_a_bypa
 
     with pytest.raises(Refused, match="released untested"):
         await take(world, untested)
+
+
+async def test_the_install_page_shows_known_failures_of_a_suite_on_another_python(idle_world):
+    world = await idle_world.start(VERIFIED + KNOWN)
+    await take(world, await candidate(world, "linux"))
+    await play_suite(world, *suites(world), known=["test_ops::test_known"])
+
+    _, page = await get(world, "/install?gpu=gfx942&platform=linux&python=3.10")
+
+    assert "test_ops::test_known" in page
