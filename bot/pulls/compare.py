@@ -1,7 +1,7 @@
 """Compares two policies, to show what a change adds to the matrix, removes or loosens."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from math import prod
@@ -12,16 +12,15 @@ from bot.gate.facts import RunFacts
 from bot.gate.records import needs_records
 from bot.gate.terms import Terms
 from bot.policy.dead_ends import DeadEnd, dead_ends
-from bot.policy.model import Bypass, KnownFailure, Policy, Selector, Workflow
+from bot.policy.model import Policy, Selector, Workflow
 from bot.policy.plan import PlannedCell, builds_per_family, plan_cells
 from bot.policy.refs import sample_refs
-from bot.pulls.known_failures import LegRecord, in_last_run
-from bot.stars import matches_any
+from bot.pulls.exemptions import NewBypass, NewKnownFailure, new_bypasses, new_known_failures
+from bot.pulls.known_failures import LegRecord
 
 MAX_TARGETS = 100_000
 """The largest matrix that policy review will expand, since anyone may propose a policy."""
 _ANY_RUN = RunFacts((), finished=True, artifacts=())
-_MORE_TESTS = ("more tests",)
 
 
 class PlannedTarget(NamedTuple):
@@ -32,27 +31,6 @@ class PlannedTarget(NamedTuple):
     family: str
     test: Literal["tested", "bypassed", "untested"]
     axes: tuple[tuple[str, str], ...] = ()
-
-
-class NewBypass(NamedTuple):
-    """A `[[bypass]]` entry that is new, wider or longer, with what it covers in all channels."""
-
-    entry: Bypass
-    platforms: tuple[str, ...]
-    targets: int
-    whole_cells: tuple[str, ...]
-
-
-class NewKnownFailure(NamedTuple):
-    """A `[[known_failure]]` entry that excuses a failure which the old policy did not."""
-
-    entry: KnownFailure
-    changes: tuple[str, ...]
-    """How the entry widens older ones for the same tests, such as "a later day". Empty if new."""
-    tests: tuple[str, ...]
-    """The entry's test patterns that excuse more failures than the old policy did."""
-    targets: int
-    matches: str
 
 
 @dataclass(frozen=True)
@@ -140,8 +118,8 @@ def compare(
     needed = _needing_evidence(before)
     return Comparison(
         channels=[change for change in changes if change.gained or change.lost or change.minutes],
-        bypasses=[_coverage(after, entry, cells) for entry in _new_bypasses(before, after)],
-        known_failures=list(_new_known_failures(before, after, cells, records)),
+        bypasses=list(new_bypasses(before, after, cells)),
+        known_failures=list(new_known_failures(before, after, cells, records)),
         ignored_jobs=list(_new_ignores(before, after)),
         dead_ends=list(_new_dead_ends(before, after, day)),
         unproven=[
@@ -196,92 +174,6 @@ def _check_size(policy: Policy, singled: int) -> None:
 def _without(matrix: Matrix, other: Matrix) -> list[PlannedTarget]:
     known = set(other.targets)
     return [target for target in dict.fromkeys(matrix.targets) if target not in known]
-
-
-def _new_bypasses(before: Policy | None, after: Policy) -> Iterator[Bypass]:
-    """Yield the `[[bypass]]` entries that cover more, or last longer, than the old policy's."""
-    for bypass in after.bypass:
-        old = (
-            was
-            for was in (before.bypass if before else ())
-            if (bypass.until or date.max) <= (was.until or date.max)
-            and (was.covers_cells or not bypass.covers_cells)
-        )
-        if _is_wider(after, bypass, before, old):
-            yield bypass
-
-
-def _new_known_failures(
-    before: Policy | None,
-    after: Policy,
-    cells: Mapping[str, list[PlannedCell]],
-    records: Sequence[LegRecord],
-) -> Iterator[NewKnownFailure]:
-    for entry in after.known_failure:
-        grown = {pattern: _growth(after, entry, pattern, before) for pattern in entry.tests}
-        if tests := tuple(pattern for pattern, change in grown.items() if change):
-            is_new = set(grown.values()) == {_MORE_TESTS}
-            changes = () if is_new else sorted(set().union(*grown.values()))
-            targets = sum(len(families) for *_, families in _selected(entry, cells))
-            matches = " ".join(in_last_run(entry, records))
-            yield NewKnownFailure(entry, tuple(changes), tests, targets, matches)
-
-
-def _growth(
-    after: Policy, entry: KnownFailure, pattern: str, before: Policy | None
-) -> tuple[str, ...]:
-    """Describe how a known-failure pattern excuses more than the old policy did. Empty if not."""
-    old = before.known_failure if before else ()
-    # A pattern that matches another's text matches all of that one's tests.
-    if not (listing := [end for end in old if matches_any(end.tests, pattern)]):
-        return _MORE_TESTS
-    if not _is_wider(after, entry, before, (was for was in listing if entry.until <= was.until)):
-        return ()
-    if not _is_wider(after, entry, before, listing):
-        return ("a later day",)
-    is_later = all(was.until < entry.until for was in listing)
-    return ("a later day", "more targets") if is_later else ("more targets",)
-
-
-def _is_wider(after: Policy, new: Selector, before: Policy | None, old: Iterable[Selector]) -> bool:
-    """Whether the policy entry `new` covers a target that none of the `old` entries covers."""
-    covered = (_pairs(before, end) for end in old if before and _includes(end, new))
-    return bool(_pairs(after, new).difference(*covered))
-
-
-def _pairs(policy: Policy, entry: Selector) -> set[tuple[str, str]]:
-    """Return the (family, platform) pairs that a bypass or known-failure entry covers."""
-    return {
-        (family, platform)
-        for family in entry.families or policy.families
-        for platform in entry.platforms or policy.families[family].runners
-    }
-
-
-def _includes(old: Selector, new: Selector) -> bool:
-    """Whether the entry `old` covers every ref, Python and matrix value that `new` covers."""
-    lists = [(old.refs, new.refs), (old.python, new.python)]
-    lists += [(values, new.matrix.get(axis, ())) for axis, values in old.matrix.items()]
-    return all(not was or (now and set(now) <= set(was)) for was, now in lists)
-
-
-def _selected(
-    entry: Selector, cells: Mapping[str, list[PlannedCell]]
-) -> Iterator[tuple[str, PlannedCell, set[str]]]:
-    """Yield (channel name, cell, covered families) for each cell that a policy entry matches."""
-    for name, planned in cells.items():
-        for cell in (cell for cell in planned if entry.fits(cell.cell)):
-            yield name, cell, set(cell.families).intersection(entry.families or cell.families)
-
-
-def _coverage(policy: Policy, bypass: Bypass, cells: Mapping[str, list[PlannedCell]]) -> NewBypass:
-    targets, whole = 0, []
-    for name, planned, covered in _selected(bypass, cells):
-        targets += len(covered)
-        if bypass.covers_cells and covered == set(planned.families):
-            whole.append(f"{name}: {planned.label}")
-    platforms = sorted({platform for _, platform in _pairs(policy, bypass)})
-    return NewBypass(bypass, tuple(platforms), targets, tuple(whole))
 
 
 def _new_ignores(before: Policy | None, after: Policy) -> Iterator[tuple[str, str]]:

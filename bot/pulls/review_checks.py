@@ -9,7 +9,8 @@ from bot.errors import BadInput
 from bot.github.model import Annotation, CheckView, Proposal
 from bot.policy.load import DEFAULT_PATH
 from bot.policy.pulls import Readiness
-from bot.pulls.compare import ChannelChange, Comparison, NewBypass, NewKnownFailure, PlannedTarget
+from bot.pulls.compare import ChannelChange, Comparison, PlannedTarget
+from bot.pulls.exemptions import NewBypass, NewKnownFailure
 from bot.pulls.readiness import RuleResult, is_exempt
 
 POLICY_NAME, READINESS_NAME = "wheelgate policy", "wheelgate readiness"
