@@ -1,7 +1,7 @@
 """Looking up the promotions of a release store."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -26,6 +26,9 @@ from bot.wheels.search import key_of, keys_of, matching
 from bot.wheels.yanks import YankLog, placed_files
 
 MAX_HOLDERS = 20
+
+Renames = Callable[[str, str], Collection[str]]
+"""Gives the names that a channel may have today, from its name in a receipt and its store."""
 
 
 @dataclass(frozen=True)
@@ -56,16 +59,17 @@ def publication_of(destination: Destination, receipt_id: str) -> Publication | N
 
 
 def find_publications(
-    destinations: Sequence[Destination], names: Sequence[str]
+    destinations: Sequence[Destination], names: Sequence[str], renames: Renames | None = None
 ) -> tuple[Destination, list[Publication]]:
     """Find promotions in one store, each named by a receipt id, a run id, or RUN-CHANNEL.
 
-    A run id selects all of that run's releases in the most upstream store that has any.
+    A run id selects all of that run's releases in the most upstream store that has any. CHANNEL is
+    the name in the receipts or, given `renames`, also the channel's name today.
     """
     outage, candidates = None, []
     for destination in destinations:
         try:
-            if first := _named(destination, names[0]):
+            if first := _named(destination, names[0], renames):
                 candidates.append((destination, first))
                 if not names[0].isdigit() or not first[0].receipt.origins:
                     outage = None
@@ -76,7 +80,7 @@ def find_publications(
         raise outage or _no_receipt(names[0])
     destination, found = min(candidates, key=lambda pair: len(pair[1][0].receipt.origins))
     for name in names[1:]:
-        if not (more := _named(destination, name)):
+        if not (more := _named(destination, name, renames)):
             raise _no_receipt(name)
         found += more
     return destination, list({each.receipt.id: each for each in found}.values())
@@ -92,13 +96,17 @@ def run_named(name: str) -> tuple[int, str | None] | None:
     return (int(found[1]), found[2]) if found else None
 
 
-def _named(destination: Destination, name: str) -> list[Publication]:
+def _named(destination: Destination, name: str, renames: Renames | None) -> list[Publication]:
     run_id, channel = run_named(name) or (None, name)
     if channel and (exact := publication_of(destination, name)):
         return [exact]
     ids = sorted(publication_ids(open_store(destination.home), f"{run_id}-")) if run_id else ()
     found = filter(None, in_parallel(partial(publication_of, destination), ids))
-    return [each for each in found if channel in (None, each.receipt.channel)]
+
+    def is_meant(name: str) -> bool:
+        return channel in (None, name, *(renames(name, destination.store) if renames else ()))
+
+    return [begun for begun in found if is_meant(begun.receipt.channel)]
 
 
 def wheel_history(

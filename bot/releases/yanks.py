@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from bot import words
 from bot.builds import policies
@@ -13,13 +14,20 @@ from bot.index.decisions import add_decisions, write_stops
 from bot.index.fence import Fence, Stale
 from bot.index.ledger import Publication, stand_in_for
 from bot.index.pages import tries
-from bot.index.records import find_publications, run_named
+from bot.index.records import Renames, find_publications, run_named
 from bot.policy.model import Policy
 from bot.releases import holds
-from bot.releases.advice import discard_advice
 from bot.releases.clearance import Stop
 from bot.releases.explain import removal_notes
-from bot.releases.model import BEGUN, ChannelStore, Decision, Promotion, present_names, with_later
+from bot.releases.model import (
+    BEGUN,
+    WAITING,
+    ChannelStore,
+    Decision,
+    Promotion,
+    present_names,
+    with_later,
+)
 from bot.releases.onward.yanks import follow, refuse_if_yanked_upstream, rewritten_notes
 from bot.releases.publishing import check_draft
 from bot.releases.reconcile.decisions import record_of
@@ -46,6 +54,7 @@ PINS_BREAK = (
 @dataclass(frozen=True)
 class YankResult:
     receipts: list[Receipt]
+    """The releases' receipts, each with the name that its channel has today."""
     records: list[YankRecord]
     notes: list[str]
     """Messages for the user: which files were not yanked and why, and what is left to do."""
@@ -59,13 +68,20 @@ class YankResult:
 
 
 def yank_in_store(
-    destinations: Sequence[Destination], names: str, decision: Decision, *, yanked: bool
+    destinations: Sequence[Destination],
+    names: str,
+    decision: Decision,
+    *,
+    yanked: bool,
+    policy: Policy | None = None,
 ) -> YankResult:
     """Yank or unyank releases directly in the store, without a database.
 
     A yank also puts the channel on hold in the store, which a server reads before any promotion.
+    `policy` tells which channels were renamed.
     """
-    destination, found = find_publications(destinations, _split(names))
+    renames = partial(present_names, policy) if policy else None
+    destination, found = find_publications(destinations, _split(names), renames)
     receipts = [begun.receipt for begun in found]
     others = [where for where in destinations if where != destination]
     if yanked:
@@ -76,12 +92,13 @@ def yank_in_store(
             add_decisions(destination, [record_of(x, "hold", why) for x in places], cipher=None)
         except Refused as error:
             notes.append(f"{error} Until then nothing is promoted. Then hold the channel.")
-        receipts = _find_again(destination, receipts, names)
+        receipts = _find_again(destination, receipts, names, renames)
     else:
         why_not = "so its run must be judged again. Unyank it without --policy."
         faults = {begun.receipt.id: why_not for begun in found if not begun.finished}
         receipts, notes = _restorable(receipts, faults, names)
         refuse_if_yanked_upstream(others, receipts)
+    receipts = _as_named_today(policy, destination, receipts) if policy else receipts
     return _write(destination, others, receipts, decision, yanked, notes)
 
 
@@ -131,7 +148,8 @@ async def set_yanked(
         why, ids = _hold(receipts, decision), [receipt.id for receipt in receipts]
         for name in sorted(channels):
             notes += (await holds.hold(context, repository, name, why, ids)).warnings
-        receipts = await context.blocking(_find_again, destination, receipts, names)
+        renames = partial(present_names, policy)
+        receipts = await context.blocking(_find_again, destination, receipts, names, renames)
     else:
         drafts = (begun.receipt for begun in found if not begun.finished)
         faults = {receipt.id: await _why_not_finish(context, receipt, by_id) for receipt in drafts}
@@ -144,7 +162,8 @@ async def set_yanked(
         if channel.takes_from and context.may_write(repository, channel.destination.store)
     }
     others = [where for where in onward.values() if where != destination]
-    done = await context.blocking(_write, destination, others, receipts, decision, yanked, notes)
+    renamed = _as_named_today(policy, destination, receipts)
+    done = await context.blocking(_write, destination, others, renamed, decision, yanked, notes)
     for record in (record for record in done.records if record.receipt_id in by_id):
         await copy_yank(context, by_id[record.receipt_id], Decision.of(record) if yanked else None)
     changed = onward | dict.fromkeys(channels, destination)
@@ -152,14 +171,45 @@ async def set_yanked(
         Wake(ReleaseKey(x.store), reconciling(repository, name)) for name, x in changed.items()
     ]
     for channel, run_id in sorted({(receipt.channel, receipt.run_id) for receipt in receipts}):
-        wakes += await holds.known_good_wakes(context, repository, channel, run_id)
-        done.notes.extend(
-            await discard_advice(context, repository, channel, run_id) if yanked else ()
-        )
+        name = present_names(policy, channel, destination.store)[-1]
+        wakes += (known_good := await holds.known_good_wakes(context, repository, name, run_id))
+        if yanked:
+            run = repository, channel, run_id
+            done.notes.extend(await _discard_advice(context, *run, known_good=bool(known_good)))
     await context.wake(*wakes)
     if yanked:
         done.notes.extend(await context.blocking(rewritten_notes, policy, done.receipts))
     return done
+
+
+async def _discard_advice(
+    context: Context, repository: str, channel: str, run_id: int, *, known_good: bool
+) -> list[str]:
+    """Advise discarding a yanked run if its other cells may still ship or stay known-good."""
+    build = await context.db.builds.first(repository=repository, run_id=run_id, channel=channel)
+    if not (build and build.verdict):
+        return []
+    notes, waiting = [], await context.db.promotions.count(build_id=build.id, state=WAITING)
+    if waiting or any(cell.state == "pending" for cell in build.verdict.cells):
+        notes.append(
+            f"More of run {run_id} may ship after a resume. To stop that, discard the run."
+        )
+    blocked = (cell for cell in build.verdict.cells if cell.state != "passed")
+    partly_good = any(target.outcome == "passed" for cell in blocked for target in cell.targets)
+    if partly_good and known_good:
+        notes.append(
+            f"The unreleased cells of run {run_id} stay in the known-good indexes of the "
+            "families on which they passed. To take those out too, discard the run."
+        )
+    return notes
+
+
+def _as_named_today(policy: Policy, where: Destination, receipts: list[Receipt]) -> list[Receipt]:
+    """Give each receipt the name that its channel has today. A stored receipt keeps the old one."""
+    return [
+        receipt.replace(channel=present_names(policy, receipt.channel, where.store)[-1])
+        for receipt in receipts
+    ]
 
 
 def _write(
@@ -185,7 +235,9 @@ def _write(
     return YankResult(receipts, records, list(dict.fromkeys(notes)), marked=not unmarked)
 
 
-def _find_again(destination: Destination, found: list[Receipt], names: str) -> list[Receipt]:
+def _find_again(
+    destination: Destination, found: list[Receipt], names: str, renames: Renames | None
+) -> list[Receipt]:
     """Search again for the receipts to yank, since a run may have released more before the hold."""
     if {begun.id for begun in found} == {*_split(names)}:
         return found
@@ -194,7 +246,7 @@ def _find_again(destination: Destination, found: list[Receipt], names: str) -> l
             with suppress(Stale):
                 Fence(destination)  # Reading it revokes a claim, or stores its draft.
                 break
-    return [each.receipt for each in find_publications([destination], _split(names))[1]]
+    return [begun.receipt for begun in find_publications([destination], _split(names), renames)[1]]
 
 
 def _restorable(
@@ -223,7 +275,7 @@ def _hold(yanked: Sequence[Receipt | Promotion], yank: Decision) -> Decision:
 
 
 async def _in_database(context: Context, repository: str, name: str) -> list[Promotion]:
-    """Find the begun or released promotions that `name`, a run id or a receipt id, refers to."""
+    """Find the begun or released promotions named by a receipt id, a run id or RUN-CHANNEL."""
     if (run := run_named(name)) is None:
         return []
     run_id, channel = run
@@ -251,7 +303,8 @@ async def _find(
         for receipt in filter(None, (each.receipt for each in known if each.store == store)):
             await context.blocking(stand_in_for, open_store(stores[store].home), receipt)
     allowed = [each for store, each in stores.items() if context.may_write(repository, store)]
-    destination, found = await context.blocking(find_publications, allowed, _split(names))
+    renames = partial(present_names, policy)
+    destination, found = await context.blocking(find_publications, allowed, _split(names), renames)
     for receipt in (begun.receipt for begun in found):
         if not await is_own(context, repository, receipt.repository):
             raise Refused(f"Receipt {receipt.id} is of {receipt.repository}, not of {repository}.")

@@ -2,13 +2,17 @@
 
 import pytest
 
+from bot.errors import BadInput, Refused
+from bot.index.download import download
+from bot.index.readers import open_reader
 from bot.policy.load import DEFAULT_PATH
 from bot.releases.holds import hold_of
+from bot.releases.yanks import tell_later_channels, yank_in_store
 from tests.scenarios.test_retention import DAY, keeping
 from tests.support.freezing import PUBLISH, on_minio, uploads_to_pypi, wheels
 from tests.support.onward import STABLE, go_on, nightly
 from tests.support.policies import POLICY, adding
-from tests.support.recovery import ONE_STORE, REPOSITORY, hold, restart, shown, yank
+from tests.support.recovery import ONE_STORE, REPOSITORY, decision, hold, restart, shown, yank
 
 SOAKING = adding("channels.stable", "soak_hours = 1", STABLE) + PUBLISH
 databases = pytest.mark.parametrize("database", ["kept", "lost"])
@@ -181,3 +185,42 @@ async def test_holds_and_yanks_stay_with_the_store_when_a_channels_old_name_is_r
     assert await world.db.promotions.count(channel="dev", state="released") == 2
     await yank(world, first.id)
     assert await hold_of(world.db, REPOSITORY, "dev")
+
+
+async def renamed_after_a_release(world, old, new):
+    """Release a nightly to stable, then rename a channel. Returns the nightly's receipt."""
+    await world.start(STABLE)
+    await go_on(world, first := await nightly(world))
+    await rename(world, STABLE, old, new)
+    return first
+
+
+@pytest.mark.parametrize("name", ["prod", "stable"])
+async def test_a_run_is_yanked_by_its_channels_new_or_former_name(idle_world, name):
+    first = await renamed_after_a_release(world := idle_world, "stable", "prod")
+    with pytest.raises(BadInput, match="There is no receipt"):
+        await yank(world, f"{first.run_id}-fanout")
+
+    done = await yank(world, f"{first.run_id}-{name}")
+
+    assert [(each.id, each.channel) for each in done.receipts] == [(f"{first.id}-stable", "prod")]
+    yanked = await world.db.promotions.find(is_yanked=True)
+    assert [each.id for each in yanked] == [f"{first.id}-stable"]
+    assert await hold_of(world.db, REPOSITORY, "prod")
+    await yank(world, f"{first.run_id}-{name}", on=False)
+    assert not await world.db.promotions.count(is_yanked=True)
+
+
+async def test_a_yank_with_no_server_holds_the_channels_after_a_renamed_one(idle_world):
+    first = await renamed_after_a_release(world := idle_world, "nightly", "dev")
+    await (await world.new_ref("release/2.15")).finish()
+    other = await go_on(world, world.receipts("dev")[-1])
+    policy, name, why = world.policy, f"{first.run_id}-dev", decision(world)
+    await world.stop()
+
+    done = yank_in_store(policy.destinations, name, why, yanked=True, policy=policy)
+    tell_later_channels(policy, done.receipts)
+
+    assert [(each.id, each.channel) for each in done.receipts] == [(first.id, "dev")]
+    with pytest.raises(Refused, match="Channel dev is on hold"):
+        download(open_reader(other.store), other.id, world.root / "fetched")
