@@ -1,4 +1,4 @@
-"""Transactions on SQLite or PostgreSQL, off the event loop."""
+"""Runs SQLite or PostgreSQL transactions on threads, so that they never block the event loop."""
 
 import asyncio
 import time
@@ -19,9 +19,9 @@ T = TypeVar("T")
 _THREADS = 6
 _MIGRATION_LOCK = 0x7768_6565_6C67
 _MIGRATIONS = Path(__file__).with_name("migrations")
-# Without these, a host that vanishes is waited for as long as TCP likes, which is hours.
+# Without these, a query to a host that has vanished would hang for hours.
 _POSTGRES_TIMEOUTS = {"connect_timeout": 5, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
-# The second is what PostgreSQL raises when it is read-only, as after a fail-over.
+# PostgreSQL raises InternalError when it is read-only, as after a fail-over.
 _OUTAGES = (sa.exc.OperationalError, sa.exc.InternalError)
 
 
@@ -41,6 +41,8 @@ def parse_url(text: str) -> sa.URL:
 
 
 class Connections:
+    """A connection pool, with the threads that run queries and migrations on it."""
+
     def __init__(self, url: str) -> None:
         self.url = parse_url(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
@@ -55,7 +57,7 @@ class Connections:
             self.engine = create(self.url, pool_pre_ping=True, connect_args=_POSTGRES_TIMEOUTS)
             sa.event.listen(self.engine, "connect", _end_abandoned_transactions)
         self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="db")
-        # SQLite's own wait for its one writer polls with growing sleeps; a queue does not.
+        # SQLite allows one writer. Queueing writes on one thread avoids its slow lock polling.
         self._writers = ThreadPoolExecutor(1, "db-writer") if self.is_sqlite else self._threads
 
     def __str__(self) -> str:
@@ -98,7 +100,7 @@ class Connections:
         with self._setting_up():
             current = await self.read(_is_current)
             if self.is_sqlite:
-                # Also when current: a copy that was restored may have lost the mode.
+                # A database that was restored from a backup may be current but not in WAL mode.
                 await self.read(_use_write_ahead_log)
             if not current:
                 await self.write(self._upgrade)
@@ -162,7 +164,7 @@ def _end_abandoned_transactions(connection: Any, _record: Any) -> None:
 
 
 def _set_up_sqlite(connection: Any, _record: Any) -> None:
-    # The driver would begin a transaction only at the first write, after the read that it needs.
+    # We begin transactions ourselves. The driver would wait for a write, leaving out earlier reads.
     connection.isolation_level = None
-    # Each connection would cache 2 MB of pages that another's next write makes useless.
+    # Keep the page cache small, since a write on any other connection invalidates it.
     connection.execute("PRAGMA cache_size = -256")

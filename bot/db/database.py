@@ -1,4 +1,4 @@
-"""The entry point to the database: the work queue, notes, runs and promotions."""
+"""The `Database` object, which gives access to the work queue, notes, runs and promotions."""
 
 import hashlib
 from collections.abc import Callable, Iterable
@@ -19,7 +19,7 @@ from bot.work.replicas import Replicas
 
 
 def _hash(key: str) -> int:
-    """Hash a search key to 64 bits. As text, the keys would take as much space as the receipts."""
+    """Hash a search key to a 64-bit integer, which keeps the search index small."""
     return int.from_bytes(hashlib.sha256(key.encode()).digest()[:8], "big", signed=True)
 
 
@@ -47,7 +47,7 @@ class Promotions(Records[Promotion]):
     async def search(
         self, keys: Iterable[str], limit: int | None = None, **filters: Any
     ) -> list[Promotion]:
-        """Return the latest releases that match the filters and have a file with a search key."""
+        """Return the newest releases that match the filters and have a file under any of `keys`."""
         index, ids = schema.search.c, self._table.c.id
         # A subquery makes the planner start from the key. A join may not.
         fitting = sa.select(ids).where(ids == index.promotion_id, *self._where(**filters))
@@ -59,7 +59,7 @@ class Promotions(Records[Promotion]):
         return await self.find(id=list(found), newest="released_at")
 
     async def of_run(self, repository: str, run_id: int, **filters: Any) -> list[Promotion]:
-        """Find a run's promotions in every channel. Their ids all start with the run's id."""
+        """Find the promotions of one workflow run, in every channel."""
         return await self.find(repository=repository, id_prefix=f"{run_id}-", **filters)
 
 
@@ -70,7 +70,7 @@ class Database:
         self.replicas = Replicas(self.connections)
         self.notes = Notes(self.work)
         self.runs = self.records(RunRecord)
-        """All kinds of run record: builds, follow-ups, and refs that could not be planned."""
+        """The stored builds, follow-up runs, and refs for which no build could be planned."""
         self.builds = Records(self.work, Build, kind="build")
         self.promotions = Promotions(self.work, Promotion)
 
@@ -79,6 +79,7 @@ class Database:
 
     async def prune(self) -> None:
         """Delete the rows that have expired."""
-        for table in (table for table in schema.metadata.sorted_tables if "expires_at" in table.c):
-            expired = table.delete().where(table.c.expires_at < self.work.clock())
-            await self.connections.write(partial(sa.Connection.execute, statement=expired))
+        for table in schema.metadata.sorted_tables:
+            if "expires_at" in table.c:
+                expired = table.delete().where(table.c.expires_at < self.work.clock())
+                await self.connections.write(partial(sa.Connection.execute, statement=expired))

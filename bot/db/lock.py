@@ -1,4 +1,4 @@
-"""A file lock that keeps a second server off a SQLite database."""
+"""A file lock that stops two servers from using the same SQLite database."""
 
 import fcntl
 from collections.abc import Iterator
@@ -15,14 +15,14 @@ class DatabaseInUse(Refused):
 
 @contextmanager
 def server_lock(database_url: str) -> Iterator[None]:
-    """Lock a SQLite file for this process, until it ends in any way. PostgreSQL needs no lock."""
+    """Hold an exclusive lock on a SQLite database, or raise DatabaseInUse. No-op for PostgreSQL."""
     url = parse_url(database_url)
     if url.get_backend_name() != "sqlite":
         yield
         return
     database = Path(str(url.database)).resolve()
     try:
-        # Not the database itself: closing it here would drop SQLite's own locks on it.
+        # Lock a separate file: closing the database file would drop SQLite's own locks on it.
         file = Path(f"{database}.lock").open("a")  # noqa: SIM115
     except OSError as error:
         message = f"Cannot use the database at {database}: {error.strerror}. Check DATABASE_URL."

@@ -13,12 +13,12 @@ from bot.work.keys import ReleaseKey
 from bot.work.queue import Transaction, Wake
 
 IDENTITY = "identity"
-"""The kind of note that maps a repository's name to its id. It stays under the old name."""
+"""The kind of note that maps a repository's name to its id. A rename does not move these notes."""
 
 _BUILD, _PROMOTION = metadata.tables["app_build"], metadata.tables["app_promotion"]
 _NAME_FIELDS = ("repository", "head_repository")
 _NESTED = ("run", "planned", "proposals")
-"""The nested JSON fields that a rename updates. Manifests, evidence and receipts never change."""
+"""The JSON fields that a rename descends into. Manifests, evidence and receipts never change."""
 _BUILD_FIELDS = ("build_id", "follows")
 
 
@@ -57,7 +57,7 @@ def renamed_key(key: str, old: str, new: str) -> str:
 
 
 def _twin_builds(db: sa.Connection, old: str, new: str) -> dict[str, str]:
-    """Map old build ids to new ones, for the runs that were recorded under both names."""
+    """For runs stored under both repository names, map the build id under `old` to `new`'s."""
     twin = _BUILD.alias()
     pairs = sa.select(_BUILD.c.id, twin.c.id).join(twin, twin.c.run_id == _BUILD.c.run_id)
     pairs = pairs.where(_BUILD.c.repository == old, twin.c.repository == new)

@@ -1,6 +1,6 @@
 """Notes: a typed key-value store for small state, addressed by kind, scope and id.
 
-Data that is listed or searched has a table instead.
+A scope is usually a repository's name. Data that must be searched or sorted gets its own table.
 """
 
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ N = TypeVar("N", bound=Model)
 
 @dataclass(frozen=True)
 class Kind(Generic[N]):
+    """A kind of note: its stored name, the model of its values, and how long they are kept."""
+
     name: str
     """The kind's name, which is stored with each note and so must never change.
 
@@ -52,7 +54,7 @@ class Notes:
         return None if body is None else kind.model.model_validate_json(body)
 
     def by_scope_in(self, db: sa.Connection, kind: Kind[N]) -> dict[str, N]:
-        """Return all notes of one kind, by scope. Only for kinds with one note in each scope."""
+        """Map each scope to its note of this kind. The kind must have at most one per scope."""
         rows = db.execute(sa.select(note.c.scope, note.c.body).filter_by(kind=kind.name))
         return {scope: kind.model.model_validate_json(body) for scope, body in rows}
 

@@ -30,7 +30,7 @@ class Records(Generic[R]):
         self._table = schema.metadata.tables[model.table]
 
     def _row(self, record: R) -> dict[str, Any]:
-        """Serialise a record. Raises ValidationError if it could not be read back."""
+        """Convert a record to a table row. Raises ValidationError if its JSON would not parse."""
         body = record.model_dump_json(warnings=False)
         checked = self._model.parse(body)
         row = {name: getattr(checked, name, None) for name in self._table.c.keys()}  # noqa: SIM118
@@ -103,18 +103,18 @@ class Records(Generic[R]):
         return [record for record in records if tx.db.execute(insert, self._row(record)).first()]
 
     async def add(self, *records: R, wakes: Iterable[Wake] = ()) -> list[R]:
-        """Insert the records that do not exist yet, in one transaction, and return those."""
+        """Insert records in one transaction, skipping existing keys. Returns the ones inserted."""
         if not records:
             return []
         return await self._work.commit(lambda tx: self.add_in(tx, *records), wakes)
 
     def put_in(self, tx: Transaction, record: R) -> None:
-        assert not isinstance(record, StateMachine), "its state would escape the transitions"
+        assert not isinstance(record, StateMachine), "this would skip the transition check"
         row, insert, key = self._row(record), self._db.insert(self._table), self._table.primary_key
         tx.db.execute(insert.on_conflict_do_update(index_elements=key, set_=row), row)
 
     async def put(self, record: R, *wakes: Wake) -> None:
-        """Store a record, in place of any with the same primary key."""
+        """Insert a record, or replace the one that has the same primary key."""
         await self._work.commit(lambda tx: self.put_in(tx, record), wakes)
 
     async def delete(self, *wakes: Wake, **filters: Any) -> None:

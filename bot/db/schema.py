@@ -1,4 +1,4 @@
-"""The tables. DBOS keeps its own in the same database, so ours start with `app_`."""
+"""The database tables. Their names start with `app_`, to set them apart from those of DBOS."""
 
 import sqlalchemy as sa
 
@@ -34,7 +34,6 @@ replica = sa.Table(
     sa.Column("seen_at", sa.Double, nullable=False),
 )
 
-
 note = sa.Table(
     "app_note",
     metadata,
@@ -56,7 +55,7 @@ search = sa.Table(
 
 
 def _stateful(name: str, *own: sa.schema.SchemaItem) -> None:
-    """Define a table of records that have a state, with a checksum that reveals changed bodies."""
+    """Define a table for builds or promotions, with a state column and a checksum of the JSON."""
     sa.Table(
         name,
         metadata,
@@ -73,7 +72,7 @@ def _stateful(name: str, *own: sa.schema.SchemaItem) -> None:
 
 
 def _keyed(name: str, *texts: str, numbers: tuple[str, ...] = (), keep_days: int = 0) -> None:
-    """Define a table of JSON bodies by key. Rows expire `keep_days` after their last write."""
+    """Define a table of JSON values. With `keep_days`, rows expire that long after a write."""
     sa.Table(
         name,
         metadata,

@@ -41,7 +41,7 @@ _OPTIONAL = {
     "pull_request_review": "A command in a review's body goes unanswered.",
     "pull_request_review_comment": "A command in a review's inline comment goes unanswered.",
 }
-"""Maps each optional App permission or event to a note, if any, on what fails without it."""
+"""The optional App permissions and events, each with what fails without it ("" for no remark)."""
 _SENT_TO_CHECK_WRITERS = ("check_run", "check_suite")
 _RANKS = {"read": 1, "write": 2, "admin": 3}
 _SETTINGS = "under 'Permissions & events' in the App's settings"
@@ -59,8 +59,8 @@ class Grant(Model):
         return _RANKS.get(self.permissions.get(name, ""), 0) >= _RANKS[level]
 
     def hears(self, event: str) -> bool:
-        unasked = event in _SENT_TO_CHECK_WRITERS and self.allows("checks", "write")
-        return unasked or event in self.events
+        is_automatic = event in _SENT_TO_CHECK_WRITERS and self.allows("checks", "write")
+        return is_automatic or event in self.events
 
 
 def access_findings(app: Grant, installation: Grant, *, shadow: bool) -> Iterator[Finding]:

@@ -10,7 +10,7 @@ _NO_COMMIT = "0" * 40
 UNSET_ACTION = f"OWNER/wheelgate@{_NO_COMMIT}"
 """The placeholder for the Action in generated workflows, until the user fills it in.
 
-It uses an all-zero commit, because a word could be the name of a stranger's branch.
+Its commit is all zeros, since a word such as COMMIT could match a branch in someone else's copy.
 """
 SET_ACTION = (
     "In each `uses: OWNER/wheelgate/...`, put the owner of your copy of wheelgate and a commit "

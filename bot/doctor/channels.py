@@ -1,4 +1,4 @@
-"""Checks that need only the policy: what ships together, cells that cannot pass, unsafe actors."""
+"""Checks a policy's channels for cells that can never pass, and for unsafe `trusted_actors`."""
 
 from collections.abc import Iterator
 from datetime import date

@@ -17,7 +17,7 @@ from bot.doctor.sample_runs import Contexts, RunPair, inputs_of
 
 MAX_JOBS = 5000
 MAX_LEVELS = 10
-"""GitHub's limit on workflows that call each other."""
+"""GitHub's limit on how deeply calls of reusable workflows may nest."""
 
 
 class JobCopy(NamedTuple):
@@ -26,7 +26,7 @@ class JobCopy(NamedTuple):
     job: str
     row: int
     after: frozenset[str]
-    """The jobs that must end before this one starts, including itself under `max-parallel: 1`."""
+    """The jobs that this instance waits for. With `max-parallel: 1`, its own job is among them."""
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,10 @@ class GroupMember:
     file: str
     job: str | None
     path: tuple[JobCopy, ...]
-    """The chain of jobs that call the member's workflow, then the member itself if it is a job."""
+    """The jobs that lead from the top-level workflow to here, ending with `job` if that is set."""
     setting: Concurrency
     group: str
-    """The concurrency group's evaluated name. Empty if there is none, or it never cancels."""
+    """The concurrency group's evaluated name. Empty for no group, or one that only queues."""
     cancels_running: bool
 
     @property
@@ -99,12 +99,12 @@ def _member(
 
 
 def _rival(member: GroupMember, members: Sequence[GroupMember]) -> GroupMember | None:
-    """Find a job or workflow in the same run and concurrency group that conflicts with `member`."""
+    """Find another member of a concurrency group that could cancel or deadlock with `member`."""
     rivals = [other for other in members if other is not member and _overlap(member, other)]
     if holder := next((other for other in rivals if _is_inside(member, other)), None):
         return holder
     rivals = [other for other in rivals if not _is_inside(other, member)]
-    # Of two, one only waits. A third takes the place of the one that waits.
+    # Without cancel-in-progress, a second member just waits. A third cancels the waiting one.
     return rivals[0] if len(rivals) >= (1 if member.cancels_running else 2) else None
 
 

@@ -94,12 +94,14 @@ class JobDefinition(Model):
 
     @property
     def calls(self) -> str:
-        """The workflow that it calls, if any: FILE, or OWNER/NAME/FILE in another repository."""
+        """The workflow that this job calls: FILE, OWNER/NAME/FILE in another repository, or ""."""
         found = _CALL.fullmatch(self.uses.strip())
         return "/".join(filter(None, found.groups())) if found else ""
 
 
 class Definition(Model):
+    """A parsed GitHub Actions workflow file."""
+
     on: dict[str, EventDefinition]
     jobs: dict[str, JobDefinition]
     run_name: str = Field(default="", alias="run-name")
@@ -140,7 +142,7 @@ def repository_of(file: str) -> str:
 
 
 def with_called(files: list[str], definitions: Mapping[str, Definition]) -> list[str]:
-    """Return the files, and every workflow that they call, at any depth."""
+    """Return the workflow files in `files`, plus those that they call, at any depth."""
     found = list(files)
     for file in found:
         if file in definitions:
@@ -180,7 +182,7 @@ def parse_definitions(texts: Mapping[str, str | None]) -> dict[str, Definition]:
 @lru_cache(maxsize=128)
 def parse_definition(text: str) -> Definition:
     try:
-        # This loader builds only text, lists and tables: `on` stays a word, and 3.10 a version.
+        # BaseLoader keeps scalars as strings, so `on` does not become True, nor 3.10 a float.
         document = _table(yaml.load(text, yaml.BaseLoader))
         return Definition.model_validate(document | {"texts": tuple(_texts(document, set()))})
     except (yaml.YAMLError, RecursionError) as error:
@@ -194,7 +196,7 @@ def _table(value: Any) -> dict[str, Any]:
 
 
 def _texts(node: Any, seen: set[int]) -> Iterator[str]:
-    """Yield every string in a YAML tree, visiting a list or mapping with aliases only once."""
+    """Yield every string value in a YAML tree. A node that aliases repeat is visited only once."""
     if isinstance(node, str):
         yield node
     elif id(node) not in seen:

@@ -1,4 +1,4 @@
-"""Reading GitHub and the stores for `wheelgate doctor`. It changes nothing on GitHub."""
+"""Runs the `wheelgate doctor` checks that need GitHub or a store. Nothing is written to GitHub."""
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
@@ -92,7 +92,7 @@ async def _workflows(context: Context, repository: str, policy: Policy) -> Async
     for name, workflow in policy.workflows.items():
         channels = [user for user in policy.channels_of(name).values() if not user.takes_from]
         if channels and texts[workflow.file]:
-            # A release channel asks the most of a run.
+            # Judge by the strictest channel, which is one that releases.
             channel = max(channels, key=lambda user: (bool(user.release), bool(user.known_good)))
             terms = Terms(policy, channel, workflow, day=context.today())
             subject = f"{workflow.file} (workflows.{name})"
@@ -110,12 +110,12 @@ async def _samples(github: Repository, terms: Terms) -> list[Sample]:
     samples: list[Sample] = []
     for run in map(actions.parse_run, page["workflow_runs"] if page else ()):
         jobs = await actions.list_jobs(github, run.id)
-        is_older = any(sample.has_build for sample in samples)
-        if is_older and not any(job.failed for job in jobs):
+        found_build = any(sample.has_build for sample in samples)
+        if found_build and not any(job.failed for job in jobs):
             continue
-        # Each record costs a call, and patterns tell the other jobs without them.
-        named = is_older and terms.names_jobs
-        records = None if named else tuple(await artifacts.read_new(github, run.id, ()))
+        # Each record costs an API call, so older runs go by job names where the policy allows.
+        by_names = found_build and terms.names_jobs
+        records = None if by_names else tuple(await artifacts.read_new(github, run.id, ()))
         facts = RunFacts(jobs, True, github.name, run.id, run.attempt, artifacts=records)
         samples.append(Sample(terms, facts))
     return samples

@@ -22,7 +22,7 @@ _TESTS: dict[str, Callable[[str, str], bool]] = {
 
 
 class Unknown(str):
-    """A symbolic value, for one known only at run time. It is truthy, and is compared by name."""
+    """A placeholder string for a value of a `${{ }}` expression that is only known at run time."""
 
 
 def evaluate(template: str, contexts: Mapping[str, Any]) -> Any:

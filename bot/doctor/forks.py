@@ -1,4 +1,4 @@
-"""Credentials that a fork's code could reach in an `allow_forks` workflow."""
+"""Finds the credentials that a fork's code could read in a workflow that has `allow_forks`."""
 
 import re
 from collections.abc import Iterator

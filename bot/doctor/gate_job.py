@@ -29,9 +29,8 @@ def listed_names(name: str) -> list[str]:
 def place_in(definition: Definition, job: str, ignore_jobs: Sequence[str]) -> list[str]:
     """Check the gate job's `needs`, and return name globs for the jobs that run after it.
 
-    Raise BadInput if some job that is not ignored runs neither before nor after the gate. GitHub
-    lists a job only once its `needs` have ended, so the gate could not tell that one is still to
-    come.
+    Raises BadInput if a job outside `ignore_jobs` runs neither before nor after the gate. The gate
+    could miss such a job, since GitHub lists a job only once the jobs that it needs have ended.
     """
     if job not in definition.jobs:
         raise BadInput(f"It has no job '{job}'. Put the gate there, not into a called workflow.")
@@ -52,7 +51,7 @@ def place_in(definition: Definition, job: str, ignore_jobs: Sequence[str]) -> li
 
 
 def gate_findings(workflow: Workflow, definition: Definition) -> Iterator[Finding]:
-    """Check that a workflow has a gate job, and that it can judge the whole run."""
+    """Check that a workflow runs `wheelgate gate`, with the right `needs`, `if` and permissions."""
     file = workflow.file
     gates = {name: job for name, job in definition.jobs.items() if gate_step(job) is not None}
     if not gates:

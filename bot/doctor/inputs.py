@@ -1,4 +1,4 @@
-"""Whether GitHub would accept a dispatch, and whether its run could be found again."""
+"""Checks that GitHub would accept a policy's dispatches, and that their runs can be identified."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""The jobs that a workflow's matrix makes, and whether one that fails cancels the others."""
+"""Expands a workflow job's matrix, and warns where `fail-fast` would cancel the matrix's jobs."""
 
 import re
 from collections.abc import Iterator

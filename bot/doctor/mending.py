@@ -1,4 +1,4 @@
-"""Suggests a corrected `build_job` or `test_job` pattern when the policy's matches no job."""
+"""Suggests a correction for a policy's `build_job` or `test_job` pattern that matches no job."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -13,7 +13,7 @@ from bot.policy.refs import channel_has
 from bot.wheels.manifest import PLACEHOLDER
 
 LEVEL = " / "
-"""What GitHub puts between the name of a calling job and that of a called one."""
+"""The separator in a job's full name, between the calling job and the called workflow's job."""
 
 _MAX_NAMES, _MAX_LENGTH = 500, 600
 _MIN_LIKENESS = 0.6
@@ -41,10 +41,10 @@ def mended_patterns(terms: Terms, roster: Roster) -> dict[str, str]:
 
 
 def _mend(pattern: str, names: Iterable[str], spell: Callable[[str], str]) -> str | None:
-    """Build a corrected job-name pattern from the real job name that is closest to `pattern`.
+    """Turn the real job name that is closest to `pattern` into a pattern. None if none is close.
 
-    Names are split at " / ". Each part is replaced by a part of `pattern` that matches it, or else
-    `spell` puts placeholders into it. The result must keep the placeholders that `pattern` needs.
+    Each name is split at " / ". A part that some part of `pattern` matches is replaced by that, and
+    any other goes through `spell`. The result must keep the required placeholders of `pattern`.
     """
     own = pattern.split(LEVEL)
     needed = set(placeholders(pattern)) - _OPTIONAL

@@ -1,4 +1,4 @@
-"""Tests whether a policy's glob can match a workflow's name that has `${{ }}` expressions."""
+"""Matches a policy's globs against job, step and run names that contain `${{ }}` expressions."""
 
 from bot.doctor.expressions import EXPRESSION_PATTERN
 from bot.stars import matches_any

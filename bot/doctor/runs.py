@@ -1,4 +1,4 @@
-"""What would block a workflow's next run, as its recent runs show."""
+"""Judges a workflow's recent runs, to find set-up mistakes that would block its next run."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -34,7 +34,7 @@ _OF_SET_UP: dict[Code, tuple[Level, str]] = {
     Code.MANIFEST_UNREADABLE: ("skipped", "artifact_unreadable"),
     Code.EVIDENCE_UNREADABLE: ("skipped", "artifact_unreadable"),
 }
-"""Maps each gate reason that points to a set-up mistake to its finding's level and code."""
+"""The gate's reasons that indicate a set-up mistake, each with the level and code to report."""
 
 
 class Sample:
@@ -42,7 +42,7 @@ class Sample:
 
     def __init__(self, terms: Terms, facts: RunFacts) -> None:
         if not any(artifact.manifest for artifact in facts.artifacts or ()):
-            # Any cell stands in where the job names leave it to the dispatch or the manifest.
+            # With no manifest, and job names that do not give the cell, assume an arbitrary one.
             one = terms.channel.replace(python=terms.channel.python[:1], refs=("any",), sources=())
             terms = replace(terms, channel=one)
         self.terms, self.facts = replace(terms, partial=True), facts
@@ -51,7 +51,7 @@ class Sample:
 
     @property
     def has_build(self) -> bool:
-        """Whether a build in the run passed or, if builds cannot be identified, every job did."""
+        """Whether a build job passed. If none can be identified, whether the whole run passed."""
         builds = [build for cell in self.verdict.cells for build in cell.builds]
         if builds or self.roster.records or self.terms.workflow.build_job:
             return any(build.outcome == "passed" for build in builds)
@@ -86,9 +86,9 @@ def _blockers(subject: str, sample: Sample) -> Iterator[Finding]:
 
 
 def _unmatched(subject: str, sample: Sample, key: str) -> list[Finding]:
-    """Report an error if the `build_job` or `test_job` pattern in `key` matches no job of a run.
+    """Report an error if the pattern under `key`, "build_job" or "test_job", matches no job.
 
-    For `build_job`, a match by any policy workflow that uses the same file is enough.
+    Where several of the policy's workflows share a file, the `build_job` of any of them may match.
     """
     terms, names = sample.terms, [job.name for job in sample.facts.jobs]
     pattern, workflows = getattr(terms.workflow, key), terms.policy.workflows.values()

@@ -1,4 +1,4 @@
-"""Makes expression contexts for pairs of simultaneous runs, to test concurrency groups with."""
+"""Makes up the `github` and `inputs` contexts of two runs, to compare their concurrency groups."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -20,10 +20,9 @@ def run_pairs(
 ) -> Iterator[RunPair]:
     """Yield the contexts of two near-identical runs for each event and each set of dispatch inputs.
 
-    For `pull_request` they belong to different pull requests, since a superseded run may rightly be
-    cancelled.
+    Two `pull_request` runs are of different pull requests, since a new push may cancel an old run.
     """
-    # Files do not tell the default branch. One that the workflow singles out most likely is it.
+    # The default branch is unknown here. Guess the one that the workflow compares `github.ref` to.
     compared = _COMPARED_BRANCH.search("\n".join(definition.texts))
     branch = compared[1] if compared else "main"
 
@@ -45,7 +44,7 @@ def inputs_of(
 ) -> dict[str, Any]:
     """Build a workflow's `inputs` context from the given values and the declared defaults."""
     inputs = {}
-    for name, spec in trigger.inputs.items() if trigger else ():
+    for name, spec in (trigger or EventDefinition()).inputs.items():
         default = evaluate(spec.default, contexts or {})
         value = given.get(name, Unknown(name) if spec.required and not default else default)
         inputs[name] = as_text(value) not in ("", "false") if spec.type == "boolean" else value

@@ -1,4 +1,4 @@
-"""Finds workflow steps that can upload files to PyPI that the gate has not passed."""
+"""Finds workflow steps that could upload files to PyPI without the gate's approval."""
 
 import re
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,4 @@
-"""Checks of a policy against the workflow files that it names, and those that they call."""
+"""Checks a policy against its workflow files, and against the workflows that those files call."""
 
 from collections.abc import Collection, Iterator, Mapping
 
@@ -40,10 +40,10 @@ def files_of(policy: Policy) -> list[str]:
 def unread_files(
     policy: Policy, texts: Mapping[str, str | None], others: Collection[str] = ()
 ) -> list[str]:
-    """List the workflow files missing from `texts`: those the policy names, and those they call.
+    """List the workflow files that the checks need and that are not in `texts` yet.
 
-    Only the calls of gated workflows are followed. `others` names, in lower case, the other
-    repositories whose files can be read.
+    The checks need each file that the policy names, and each that a channel's workflow calls. A
+    file of another repository is listed only if `others` has that repository's lower-case name.
     """
     gated = [policy.workflows[name].file for name in _gated(policy)]
     wanted = [*files_of(policy), *with_called(gated, parse_definitions(texts))]
@@ -93,7 +93,7 @@ def _gated(policy: Policy) -> list[str]:
 def _of_gated_jobs(
     policy: Policy, texts: Mapping[str, str | None], scripts: str | None
 ) -> Iterator[Finding]:
-    """Find what would cancel jobs of a gated run, lose their records or get past the gate."""
+    """Check each channel's workflows for cancelled jobs, missing records and ungated uploads."""
     definitions = parse_definitions(texts)
     for name in _gated(policy):
         workflow = policy.workflows[name]
@@ -127,7 +127,9 @@ def _of_follow_ups(
 ) -> Iterator[Finding]:
     for key, channel in policy.channels.items():
         fixed = {k: v for k, v in policy.variables_of(channel).items() if isinstance(v, str)}
-        for rule in (rule for rule in channel.follow_ups if rule.file == file):
+        for rule in channel.follow_ups:
+            if rule.file != file:
+                continue
             subject = f"{file} (follow-up {rule.name} of channels.{key})"
             values = (fixed | {"channel": key, "python": p} for p in rule.python or channel.python)
             dispatches = [{k: fill(v, known) for k, v in rule.inputs.items()} for known in values]

@@ -1,4 +1,4 @@
-"""Workflow runs and their jobs."""
+"""Reads, dispatches, re-runs and cancels GitHub Actions runs and jobs."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -44,7 +44,7 @@ async def attempt_starter(repository: Repository, run_id: int, attempt: int) -> 
 async def list_runs(
     repository: Repository, file: str | None = None, since: datetime | None = None, **query: str
 ) -> list[Run]:
-    """List the runs of one workflow, or of all, created on or after the day of `since`."""
+    """List the runs of workflow `file`, or of all workflows, from the day of `since` onwards."""
     if since:
         query["created"] = f">={since:%Y-%m-%d}"
     path = f"actions/workflows/{file}/runs" if file else "actions/runs"
@@ -84,7 +84,7 @@ async def rerun_failed(repository: Repository, run_id: int) -> None:
 
 
 async def rerun_job(repository: Repository, job_id: int) -> None:
-    """Re-run one job, which must be of its run's latest attempt."""
+    """Re-run one job. GitHub refuses unless the job belongs to its run's latest attempt."""
     await repository.post(f"actions/jobs/{job_id}/rerun")
 
 

@@ -23,7 +23,7 @@ TOKEN_SECONDS = 50 * 60
 
 @lru_cache(maxsize=1)
 def _parsed(private_key: str) -> Any:
-    """Parse the App's private key, cached because that is fifty times slower than signing."""
+    """Parse the App's private key. Cached, since parsing is fifty times slower than signing."""
     return RSAAlgorithm(RSAAlgorithm.SHA256).prepare_key(private_key)
 
 
@@ -61,7 +61,7 @@ class App:
         return f"Bearer {self._sign(time.time() + self.api.skew)}"
 
     async def login(self) -> str:
-        """Return the App's bot login, which is the actor of the runs that it dispatches."""
+        """Return the App's login, such as `wheelgate[bot]`, which is the actor of its runs."""
         if self._login is None:
             self._login = f"{(await self.api.getitem('/app'))['slug']}[bot]"
         return self._login
@@ -91,7 +91,7 @@ class App:
         return Repository(self._clients[installation], name, shadow=shadow)
 
     async def about(self, name: str) -> Any:
-        """Fetch a repository's details, even after a transfer to an owner without the App."""
+        """Fetch a repository's details, anonymously if it moved to an owner that lacks the App."""
         with suppress_status(404):
             return await (await self.repository(name, shadow=True)).get()
         self._installations.pop(name, None)
@@ -112,7 +112,7 @@ class App:
 
 
 class _Token:
-    """An App installation's access token, renewed before it expires after an hour."""
+    """An App installation's access token. It lasts an hour, and is renewed before then."""
 
     def __init__(
         self,
@@ -137,7 +137,7 @@ class _Token:
                 except GitHubRefused as error:
                     if error.status != 404:
                         raise
-                    # Passed on as it is, it would say that the run or file asked for is gone.
+                    # The caller would take this 404 to mean that its run or file is gone.
                     self._on_gone()
                     raise Unavailable("The App was uninstalled. Install it again.") from error
                 self._until = self._clock() + TOKEN_SECONDS

@@ -19,7 +19,7 @@ from bot.github.repository import Repository
 from bot.wheels import evidence, manifest
 
 MAX_BYTES = 4 * MIB
-"""The size limit of an artifact, and of all its files once unpacked."""
+"""The size limit of an artifact, both as downloaded and as the total of its unpacked files."""
 MAX_RECORDS = 256
 MAX_VALUES = 400_000
 MAX_ARTIFACTS = 5000
@@ -68,7 +68,7 @@ async def _with_content(
     except BadInput as error:
         return [artifact.replace(error=str(error))]
     except GitHubRefused as error:
-        # What is listed but not found may yet appear. If it was deleted, it leaves the list.
+        # Retry a 404: the artifact will either appear or, if deleted, drop out of the list.
         if error.status != 410:
             raise
         return [artifact.replace(error="it has expired.")]

@@ -63,9 +63,9 @@ async def update(
 async def list_checks(
     repository: Repository, sha: str, app_id: str | None, name: str | None = None
 ) -> list[Check]:
-    """List a commit's checks, oldest first. `app_id` and `name` narrow the list unless None."""
+    """List a commit's checks, oldest first, optionally only those of one App or with one name."""
     query = {"filter": "all"} | ({"check_name": name} if name else {})
-    # Each job is a check too. GitHub can leave those out by the App's number, not its client id.
+    # Every job is a check too, so let GitHub filter by App. That needs a numeric id.
     query |= {"app_id": app_id} if app_id and app_id.isdecimal() else {}
     listed = []
     with suppress_status(404, 422):

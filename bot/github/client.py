@@ -30,9 +30,9 @@ _BELOW_REPOSITORY = re.compile(r"/repos/([^/]+/[^/]+)/")
 
 Answer = tuple[int, Mapping[str, str], bytes]
 Authorization = Callable[[bool], Awaitable[str | None]]
-"""A callback that returns the Authorization header. It gets True if GitHub refused the last one."""
+"""A callback that returns the Authorization header. Its argument is True on a retry after a 401."""
 OnAstray = Callable[[str], Awaitable[None]]
-"""A callback that checks for a rename. It gets the repository's name after a redirect or a 404."""
+"""A callback that is given a repository's name after a redirect or 404, to check for a rename."""
 AnswerCache = LRUCache[tuple[int, str], Answer]
 
 
@@ -60,7 +60,7 @@ class Client(gidgethub_aiohttp.GitHubAPI):
         self._installation, self._on_astray = installation, on_astray
         self._answers = answer_cache() if cache is None else cache
         self.skew = 0.0
-        """How many seconds GitHub's clock was ahead of the system's at the last answer."""
+        """How many seconds GitHub's clock is ahead of ours, going by its latest response."""
 
     async def _request(
         self, method: str, url: str, headers: Mapping[str, str], body: bytes = b""
@@ -72,7 +72,7 @@ class Client(gidgethub_aiohttp.GitHubAPI):
             headers = {**headers, "if-none-match": cached[1]["etag"]}
         answer = await self._read(url, headers)
         if cached and answer[0] == 304:
-            # A full page stays the same when another is added behind it, but its link does not.
+            # A full page keeps its ETag when a next page appears, so take the new Link header.
             return 200, {**cached[1], **_kept(answer[1], "link")}, zlib.decompress(cached[2])
         if answer[0] == 200 and "etag" in answer[1] and len(answer[2]) < 4 * MIB:
             kept = _kept(answer[1], "etag", "link", "content-type")
@@ -80,7 +80,7 @@ class Client(gidgethub_aiohttp.GitHubAPI):
         return answer
 
     async def _read(self, url: str, headers: Mapping[str, str]) -> Answer:
-        """Send a GET, and retry it if it gets no answer. No other method is safe to repeat."""
+        """Send a GET, and retry after a 5xx, a time-out or a dropped connection."""
         for pause in READ_PAUSES:
             try:
                 return await self._send("GET", url, headers, b"")
@@ -152,7 +152,7 @@ class Client(gidgethub_aiohttp.GitHubAPI):
         return status, response.headers, content
 
     async def pages(self, url: str) -> AsyncIterator[Any]:
-        """Yield each raw page of a list, including the total count that gidgethub hides."""
+        """Yield each page of a paginated list as raw JSON, which keeps its `total_count`."""
         following: str | None = url
         while following:
             accept = sansio.accept_format()

@@ -20,7 +20,7 @@ class DeliveryAttempt(Model):
 
 
 async def failed_since(app: Client, since: float) -> list[DeliveryAttempt]:
-    """List the delivery attempts since a time that got no 2xx answer, oldest first."""
+    """List the webhook delivery attempts from `since` onwards that got no 2xx, oldest first."""
     found: list[DeliveryAttempt] = []
     async for page in app.pages("/app/hook/deliveries?per_page=100&status=failure"):
         listed = [DeliveryAttempt.model_validate(item) for item in page]
@@ -39,7 +39,7 @@ async def newest_time(app: Client) -> float:
 
 
 async def payload(app: Client, attempt_id: int) -> Any:
-    """The payload of a delivery, or None once GitHub has dropped it."""
+    """Fetch a webhook delivery's payload. Returns None if GitHub no longer keeps it."""
     with suppress_status(404):
         return (await app.getitem(f"/app/hook/deliveries/{attempt_id}"))["request"]["payload"]
     return None

@@ -10,9 +10,9 @@ from bot.github.errors import GitHubRefused, Unanswered
 from bot.github.repository import Repository
 
 MAX_ANNOTATED = 100
-"""How many of a run's failed jobs have annotations fetched. The rest are judged by their steps."""
-# The first that fits counts. So a person's cancel outweighs everything, and a time-out outweighs
-# a runner that was lost in its wake.
+"""Annotations are fetched for at most this many of a run's failed jobs."""
+# The first match wins, so a person's cancellation outranks everything, and a time-out outranks the
+# lost runner that it may cause.
 _PHRASES = {
     "The run was canceled by @": EndingKind.PERSON,
     "The run was canceled forcefully by @": EndingKind.PERSON,
@@ -41,7 +41,7 @@ async def with_endings(
 
     Also returns those endings by job id, which the next call can take as `known` to save requests.
     """
-    # A job that was carried over has none of its own, so its first listing stands for it.
+    # A job that was copied into a later attempt has no annotations, so use the original's.
     by_attempt = sorted((job for job in jobs if job.failed), key=lambda job: -job.run_attempt)
     first, found = {(job.name, job.started_at): job for job in by_attempt}, dict(known)
     latest = (job for job in first.values() if job.run_attempt == attempt)
@@ -49,7 +49,7 @@ async def with_endings(
     failures_first = sorted(latest, key=lambda job: (job.conclusion == "cancelled", job.id))
     for job in [*failures_first, *earlier][:MAX_ANNOTATED]:
         if job.id not in found:
-            # Where GitHub does not answer, the steps decide until the next reading.
+            # If GitHub does not answer, the job has no ending until the next call.
             with suppress(Unanswered):
                 messages = await read_messages(repository, job)
                 if messages or job.completed_at is None or now - job.completed_at > SETTLING:

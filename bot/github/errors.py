@@ -1,4 +1,4 @@
-"""How a call to GitHub can go wrong."""
+"""The exceptions that calls to the GitHub API raise."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +15,7 @@ class GitHubRefused(Refused):
 
 
 class RateLimited(Unavailable):
-    """A rate limit kept the call from being made. It lifts in `seconds`."""
+    """A GitHub rate limit prevented a call. `seconds` is how long to wait before retrying."""
 
     def __init__(self, seconds: float) -> None:
         super().__init__(f"GitHub's rate limit is reached. Try again in {seconds:.0f} s.")

@@ -28,7 +28,7 @@ async def tag_commit(repository: Repository, ref: str) -> str | None:
 async def refs_starting(
     repository: Repository, prefix: str, kinds: Sequence[str] = ("tags", "heads")
 ) -> dict[str, str]:
-    """Map the branches and tags that start with `prefix` to SHAs. On a clash, the branch wins."""
+    """Map each branch or tag that starts with `prefix` to its SHA. Branches override tags."""
     return {
         item["ref"].removeprefix(f"refs/{kind}/"): item["object"]["sha"]
         for kind in kinds

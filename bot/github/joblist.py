@@ -88,7 +88,7 @@ def _check_count(name: str, number: int, limit: int, what: str) -> None:
 
 
 def _check_is_page(page: Any, name: str) -> None:
-    """Raises BadInput for anything but a page of jobs, such as an error that `gh api` saved."""
+    """Raise BadInput unless `page` is a page of jobs. It may be an error that `gh api` saved."""
     if isinstance(page, dict) and "jobs" in page:
         return
     said = page.get("message") if isinstance(page, dict) else None

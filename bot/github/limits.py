@@ -1,4 +1,4 @@
-"""Keeping one installation inside GitHub's rate limits."""
+"""Tracks an App installation's use of GitHub's rate limits, and refuses calls over them."""
 
 import math
 from collections import deque
@@ -13,9 +13,9 @@ WRITES_PER_MINUTE = 80
 CONTENT_PER_HOUR = 500
 """GitHub's hourly limit on new issues, comments and reactions."""
 PRESUBMIT_WRITES = 60
-"""The writes a minute at which pull request work pauses, leaving the rest for other work."""
+"""Work on pull requests pauses at this many writes a minute, to leave room for releases."""
 PRESUBMIT_QUOTA = 0.9
-"""The fraction of the hourly API quota at which pull request work pauses until the quota resets."""
+"""Work on pull requests pauses once this fraction of GitHub's hourly API quota is used."""
 TURN_WRITES = 8
 """Pull request work starts only if the rate limit has room for this many writes."""
 TURN_SPACING = 4
@@ -42,7 +42,7 @@ class _Window:
         self.times: deque[float] = deque(maxlen=calls)
 
     def below_at(self, calls: int) -> float:
-        """Return the time from which fewer than `calls` calls will be in the window."""
+        """Return the time at which the number of calls in the window drops below `calls`."""
         return self.times[-calls] + self._seconds if len(self.times) >= calls else 0
 
 
@@ -71,8 +71,7 @@ class Limits:
     def require_room(self, waiter: str | None = None) -> None:
         """Raise RateLimited unless the rate limit has room for a pull request's next few writes.
 
-        `waiter` identifies the caller. Refused callers get staggered retry times in order of
-        arrival, and asking again does not change a caller's time.
+        Callers that give their name as `waiter` get staggered retry times, and keep their place.
         """
         try:
             self._wait_until(self._writes.below_at(PRESUBMIT_WRITES - TURN_WRITES + 1))
@@ -109,7 +108,7 @@ class Limits:
         exhausted = headers.get("x-ratelimit-remaining") == "0"
         hinted = status == 403 and (retry_after or exhausted or b"rate limit" in body.lower())
         limited = status == 429 or hinted or (status == 503 and retry_after.isdecimal())
-        # Calls that were already on their way tell of the same limit, not of another.
+        # Calls that were already in flight report the same limit, and must not raise the backoff.
         now = self._clock()
         blocked = now < self._blocked_until
         if limited and retry_after.isdecimal():
@@ -125,7 +124,7 @@ class Limits:
             return
         seconds = max(min(seconds, 3600), 1, self._blocked_until - now)
         self._blocked_until = now + seconds
-        # After a 5xx the work may have been done, which RateLimited would deny.
+        # RateLimited means that GitHub did nothing, which is not certain after a 5xx.
         if limited and status < 500:
             self._strikes += not blocked
             raise RateLimited(seconds)

@@ -24,6 +24,8 @@ class Annotation(Model):
 
 
 class CheckView(Model):
+    """The content to show in a GitHub check run."""
+
     name: Line
     conclusion: Literal["success", "failure"] | None
     """None while in progress. Never `neutral` or `skipped`, which would not block a merge."""
@@ -42,7 +44,7 @@ class Changes(Model):
     removed: tuple[str, ...] = ()
     """The deleted paths, and the old paths of renamed files."""
     complete: bool = False
-    """False if GitHub truncated the list of files."""
+    """False if GitHub truncated the list of files, or refused to give it."""
 
     @property
     def paths(self) -> tuple[str, ...]:

@@ -13,6 +13,8 @@ _ENTERPRISE_ROOT = "/api/v3"
 
 
 class Registered(Model):
+    """The credentials of a newly registered GitHub App."""
+
     id: int
     html_url: str
     pem: str

@@ -1,6 +1,6 @@
 """A circuit breaker for repositories whose GitHub API calls time out.
 
-It keeps one such repository from delaying the others that promote to the same release store.
+Promotions to one release store run in turn, so a hanging repository would delay all the others.
 """
 
 import re
@@ -12,13 +12,10 @@ from cachetools import TTLCache
 from bot.clock import ForwardClock
 from bot.errors import Unavailable
 
-SHARED_READ_SECONDS = 12
-"""The time-out of GitHub reads during work on a shared release store. GitHub's own is 10 s."""
+SHARED_READ_SECONDS = 12  # GitHub itself gives up after 10.
+"""The time-out for GitHub reads while working on a release store that several repositories use."""
 SILENT_SECONDS = 120
-"""How long work on a shared release store skips a repository after a GitHub call timed out.
-
-Any answer from GitHub for that repository ends the skipping early.
-"""
+"""How long the circuit breaker stays open after a time-out, unless GitHub answers another call."""
 _REPOSITORY = re.compile(r"/repos/([^/]+/[^/]+)")
 
 shared_work = ContextVar("shared_work", default=False)

@@ -8,7 +8,7 @@ from bot.github.repository import Repository
 from bot.policy.pulls import Role
 
 CommentKind = Literal["comment", "review", "review_comment"]
-"""Where a comment is: the conversation, a review's body, or the diff. Ids are unique per kind."""
+"""Where a comment was posted: conversation, review body or diff. Each kind has its own ids."""
 _REACTIONS_UNDER = {"comment": "issues", "review_comment": "pulls"}
 
 
@@ -38,9 +38,9 @@ async def has_comment(
 
 
 async def react(repository: Repository, kind: CommentKind, comment_id: int, content: str) -> None:
-    """React to a comment, but not to a review's body, for which the REST API has no route.
+    """Add a reaction to a comment. Safe to repeat, since GitHub ignores duplicates.
 
-    It is safe to repeat: GitHub keeps one reaction of a kind per user.
+    Does nothing for a review's body, which the REST API cannot react to.
     """
     if area := _REACTIONS_UNDER.get(kind):
         await repository.post(f"{area}/comments/{comment_id}/reactions", {"content": content})

@@ -41,7 +41,7 @@ def _jobs(cell: CellVerdict) -> Iterator[list[str]]:
 
 
 def _build_outcome(cell: CellVerdict, build: BuildResult) -> Outcome:
-    """Return a build job's outcome for the CSV. A blocker such as a missing manifest fails it."""
+    """Return a build job's outcome for the CSV: "failed" also if, say, its manifest is missing."""
     reasons = [
         reason
         for reason in cell.reasons

@@ -68,7 +68,7 @@ class RecordedRun:
 
 
 def read_runs(text: str, name: str, policy: Policy, channel: Channel) -> list[RecordedRun]:
-    """Parse a history CSV into runs, oldest first. Undoes spreadsheet damage, as 3.1 for 3.10."""
+    """Parse a history CSV into runs, oldest first. A spreadsheet's 3.1 is read as Python 3.10."""
     rows = list(read_rows(text, name, RUN_COLUMNS + JOB_COLUMNS, _OPTIONAL_COLUMNS))
     dates = Dates(row.get(column, "") for _, row in rows for column in ("night", *TIME_COLUMNS))
     reader = _Reader(policy, channel, dates)

@@ -1,4 +1,4 @@
-"""Judges recorded runs with the gate, under a policy or a smaller set of targets."""
+"""Judges past runs with the gate, to show what a policy would have shipped."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
@@ -30,7 +30,7 @@ class OfferedCell(PassedCell):
 
 @dataclass
 class FamilyRecord:
-    """One family's cell counts: required to pass, passed, a blocker, and the only blocker."""
+    """How many cells a family was required in, passed in, blocked, and blocked all by itself."""
 
     targets: int = 0
     passed: int = 0
@@ -40,6 +40,8 @@ class FamilyRecord:
 
 @dataclass
 class Replay:
+    """The totals from judging past runs: what would have shipped, and what blocked the rest."""
+
     runs: int = 0
     cells: int = 0
     passed: list[PassedCell] = field(default_factory=list)

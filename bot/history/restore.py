@@ -33,9 +33,9 @@ class Restored:
 
 
 def with_job_names(terms: Terms) -> Terms:
-    """Give a workflow default `build_job` and `test_job` patterns if it has none.
+    """Return `terms` with default `build_job` and `test_job` patterns, if the workflow has none.
 
-    A CSV has no job names, so replay generates them from the patterns for the gate to match.
+    A history CSV has no job names, so they are generated from these patterns.
     """
     if terms.names_jobs:
         return terms
@@ -74,7 +74,7 @@ def restored_jobs(run: RecordedRun, terms: Terms) -> Iterator[Restored]:
 def _build_times(
     build: RecordedJob, cell: RecordedCell, midnight: datetime
 ) -> tuple[datetime, datetime]:
-    """Return a build job's start and end. A missing end is put before its tests start."""
+    """Return a build job's start and end, making up missing times so that it precedes its tests."""
     starts = [t.started_at for t in cell.tests if t.started_at and t.families[0] in build.families]
     start = build.started_at or midnight
     end = build.completed_at or min([start + _UNTIMED, *starts])

@@ -1,4 +1,4 @@
-"""Suggests which families to require so that the most cells would ship, from existing verdicts."""
+"""Searches past verdicts for the sets of required families that would have shipped most cells."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -8,17 +8,17 @@ from bot.gate.reasons import Code
 from bot.gate.verdict import CellVerdict, Verdict
 
 _EFFORT = 12_000
-"""The beam search's budget: its width is this over the squared number of families.
+"""Sets the width of the beam search, which is this divided by the number of families squared.
 
 With this value, the search is exhaustive for up to nine families.
 """
 MAX_SEARCHED = 200
-"""The most families for which subsets are suggested, since the search takes cubic time."""
+"""With more families than this, the search is skipped, since it takes cubic time."""
 
 
 @dataclass(frozen=True)
 class _Requirement:
-    """The conditions that a set of required families must meet for a group of cells to ship."""
+    """The test results of cells that ship together: which families blocked, and which passed."""
 
     obstacles: frozenset[str]
     """The families that block any of the cells. The cells ship only if none of them is required."""
@@ -50,9 +50,9 @@ class Prospects:
         )
 
     def best_sets(self, families: Collection[str]) -> Iterator[tuple[list[str], int]]:
-        """Yield the subset of `families` found to ship the most cells, and how many, per size.
+        """For each size, yield the subset of `families` that ships most cells, and the cell count.
 
-        Sizes run from all families but one down to a single family.
+        Sizes run from all families but one down to one. A beam search may miss the true best.
         """
         beam = [frozenset(families)]
         for _ in range(len(families) - 1 if len(families) <= MAX_SEARCHED else 0):

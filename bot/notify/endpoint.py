@@ -34,7 +34,7 @@ class Endpoint:
 @dataclass(frozen=True)
 class SendFailure:
     cause: str
-    """The HTTP status or the exception's type, but not its text, which might quote the URL."""
+    """The HTTP status or the exception's type. An exception's text could leak the secret URL."""
     status: int | None = None
     retry_after: float = 0
 

@@ -1,4 +1,4 @@
-"""Builds the events to announce. An event's id is a hash of what happened, so repeats match."""
+"""Builds the events to announce. The same occurrence always gets the same event id."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -65,7 +65,9 @@ def released(repository: str, receipt: Receipt) -> ChannelEvent:
     targets = (target for cell in receipt.cells if not is_untested(cell) for target in cell.targets)
     bypassed = sorted({target.family for target in targets if target.outcome == "bypassed"})
     untested = [f"Not tested on {words.some(bypassed, 10)}."] if bypassed else []
-    if cells := words.some((Cell.of(x).label for x in receipt.cells if is_untested(x)), 10):
+    if cells := words.some(
+        (Cell.of(cell).label for cell in receipt.cells if is_untested(cell)), 10
+    ):
         untested.append(f"Not tested at all: {cells}.")
     return _event(
         *("released", repository, receipt.channel, receipt.id, receipt.promoted_at),
@@ -102,7 +104,7 @@ def held(repository: str, channel: str, hold: Decision) -> ChannelEvent:
 
 
 def blocked(build: Build) -> ChannelEvent | None:
-    """Build the event for a run that ended blocked. None for other runs, or if a re-run is due."""
+    """Build the event for a blocked run. None if it is unfinished, not blocked or being re-run."""
     run, summary = build.run, summarise_build(build)
     if not run or build.state != "finished" or summary.verdict != "blocked" or build.rerun_unseen:
         return None

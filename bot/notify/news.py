@@ -25,7 +25,7 @@ from bot.work.queue import Messages
 
 ANNOUNCED = "_wheelgate/announced.json"
 MAX_AGE = timedelta(days=7)
-"""Older events are never announced."""
+"""Events that are older than this are never announced."""
 
 
 class NewsStart(Model):
@@ -38,7 +38,7 @@ START = Kind("news-start", NewsStart)
 
 
 class AnnouncedLog(Model):
-    """A file in a release store that lists the recently announced events, except for releases.
+    """A release store's log of recent announcements: yanks, holds, blocked runs and staleness.
 
     It lets a server with a new or restored database announce what it missed, and repeat nothing.
     """
@@ -68,7 +68,7 @@ async def find_news(context: Context, key: NewsKey, _: Messages) -> None:
         if place := await channel_store(context, repository, channel):
             return await _queue_unless_logged(context, place, found, start.at)
     except WheelgateError:
-        # Without its store's log, an event had better be repeated than withheld.
+        # The store's log cannot be read. Repeating an event is better than withholding it.
         await _queue(context, found)
         raise
     return await _queue(context, found)
@@ -81,7 +81,7 @@ async def _queue(context: Context, found: Sequence[ChannelEvent]) -> None:
 
 async def _blocked_runs(context: Context, board: Board) -> list[ChannelEvent]:
     ended = [b.id for b in board.gating if b.verdict == "blocked" and b.state == "finished"]
-    # In this order: a retry that is no longer busy has already marked its build as running.
+    # Read the queue before the builds: a retry marks its build as running before it ends.
     busy = set(await context.db.work.busy())
     settled = [key for key in ended if str(RetryKey(board.repository, key)) not in busy]
     return list(filter(None, map(events.blocked, await context.db.builds.find(id=settled))))
@@ -105,9 +105,9 @@ async def _queue_unless_logged(
 
 
 async def _decisions(context: Context, place: ChannelStore, since: datetime) -> list[ChannelEvent]:
-    """Build events for the holds and yanks in a release store's logs since a time.
+    """Build an event for each hold and yank that a release store has logged from `since` onwards.
 
-    The logs also have those that were later undone, or were made while no server ran.
+    This includes holds and yanks that were later undone, or were made while no server ran.
     """
     repository, channel = place.repository, place.channel
     cipher = cipher_of(context.settings.private_key)

@@ -30,7 +30,7 @@ class OutgoingEvent(Model):
 
 
 class QueuedEvent(Model):
-    """A marker that an event was queued, kept long enough that it is never queued twice."""
+    """An empty note that marks an event as queued, so that the event is not queued again."""
 
 
 class ReceiverState(Model):
@@ -55,7 +55,7 @@ def on_released(context: Context, tx: Transaction, event: Released) -> None:
 
 
 def queue_in(context: Context, tx: Transaction, found: Iterable[ChannelEvent]) -> None:
-    """Add each event that was not queued before to the outbox of each receiver that wants it."""
+    """Add events to the outboxes of the receivers that want them, skipping any queued before."""
     notes = context.db.notes
     for event in found:
         if notes.add_in(tx, QUEUED, event.repository, event.id, QueuedEvent()):
@@ -67,10 +67,7 @@ def queue_in(context: Context, tx: Transaction, found: Iterable[ChannelEvent]) -
 
 
 async def enable(notes: Notes, keys: Container[str]) -> None:
-    """Re-enable the receivers that were disabled for answering 410 Gone.
-
-    Only receivers whose work-queue key is in `keys` are affected.
-    """
+    """Re-enable the disabled or paused receivers whose work-queue key is in `keys`."""
     for name in await notes.by_scope(RECEIVERS):
         if str(ReceiverKey(name)) in keys:
             await notes.delete(RECEIVERS, name)

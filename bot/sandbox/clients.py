@@ -1,4 +1,4 @@
-"""Runs real pip, isolated from every setting, cache and index but the one that it is given."""
+"""Runs pip against one given index, ignoring the user's pip settings, cache and proxies."""
 
 import json
 import os

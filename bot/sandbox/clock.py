@@ -1,4 +1,4 @@
-"""A clock that runs like the real one, and can be put forward."""
+"""A clock for tests and the demo, which runs in real time and can also be advanced."""
 
 import time
 

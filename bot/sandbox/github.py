@@ -53,7 +53,7 @@ class GitHub:
         self.clock = clock
         self.prefix = prefix
         self.run_details: Literal["honoured", "ignored", "rejected"] = "honoured"
-        """How workflow dispatches treat `return_run_details`, which Enterprise Server lacks."""
+        """What a dispatch does with `return_run_details`. Enterprise Server does not honour it."""
         self.record = record
         self.app_id = 4242
         self.app_slug = "wheelgate"
@@ -82,7 +82,7 @@ class GitHub:
         self.faults = Faults()
         self.webhook_secret = "sandbox-webhook-secret"
         self.webhook_url: str | Sequence[str] | None = None
-        """Where webhooks are sent, round-robin if several. With None, they count as undelivered."""
+        """The URL for webhooks, or several to use in turn. With None, every delivery fails."""
         self.webhooks = Webhooks(self)
         # GitHub's ids have outgrown 32 bits.
         self._ids = itertools.count(20_000_000_001)

@@ -18,13 +18,13 @@ from bot.toml_text import toml_line
 
 _STARTS_RUNS = ("on", "schedule", "paths", "labels", "follow_ups")
 _NOT_PLAYED = ("run_name", "pages", "release_days")
-"""Channel settings to drop: a CSV has no run titles, and the demo must show every release."""
+"""Channel settings that the demo drops, as a CSV has no run titles and all releases must show."""
 
 
 def observing(policy_text: str, channel: str, **keys: str | list[str]) -> str:
-    """Return a policy's TOML cut down to one channel, which observes scheduled runs.
+    """Rewrite a policy's TOML to have only `channel`, with `keys` overriding its settings.
 
-    The channel starts and retries no runs, but judges them by the same rules.
+    The channel is changed to observe scheduled runs, and never to dispatch or retry one.
     """
     policy = tomllib.loads(policy_text)
     dropped = (*_STARTS_RUNS, *_NOT_PLAYED)
@@ -35,6 +35,8 @@ def observing(policy_text: str, channel: str, **keys: str | list[str]) -> str:
 
 
 class Recording:
+    """A run from a history CSV, which can be played on the fake GitHub."""
+
     def __init__(self, record: RecordedRun, terms: Terms) -> None:
         self.record, self.terms = record, terms
         self._jobs = list(restored_jobs(record, terms))

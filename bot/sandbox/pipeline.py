@@ -67,7 +67,7 @@ class Pipeline:
         return [family for family in self.families if self.terms.is_tested(self.cell, family)]
 
     def job(self, family: str | None = None, leg: Leg = ()) -> FakeJob:
-        """Return a family's test job, or the build job if `family` is None. Queues it if new."""
+        """Find or create a family's test job or, if `family` is None, the build job."""
         name = self.terms.job_name(self.cell, family or self.families[0], leg if family else None)
         # Without a pattern, it gets a name that tells the gate nothing.
         name = name or f"job {zlib.crc32(repr((self.cell, family, leg)).encode()):x}"
@@ -173,7 +173,7 @@ class Pipeline:
         evidence: Evidence | None = None,
         minutes: float = 0,
     ) -> FakeJob:
-        """Simulate a family's test job. It uploads `evidence`, or default evidence if it passes."""
+        """Simulate a family's test job, which uploads `evidence`. A passing job makes its own."""
         job = self.job(family, leg)
         job = job if job.status == "in_progress" else job.start()
         self.clock.advance(minutes * 60)

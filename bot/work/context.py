@@ -1,4 +1,4 @@
-"""What background work needs to run: settings, database, GitHub App, clock and threads."""
+"""The `Context` that is passed to all background work, and the functions that open it."""
 
 import asyncio
 import sys
@@ -26,6 +26,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Context:
+    """What background work needs: settings, database, GitHub App, clock and threads."""
+
     settings: Settings
     config: ServerConfig
     db: Database
@@ -64,7 +66,7 @@ class Context:
         try:
             return await asyncio.wrap_future(call)
         except asyncio.CancelledError:
-            # A thread cannot be stopped, and the key's next turn must not run beside it.
+            # A thread cannot be stopped. Wait for it, so that it cannot overlap with a retry.
             if not call.cancel():
                 await asyncio.gather(asyncio.wrap_future(call), return_exceptions=True)
             raise
@@ -73,8 +75,8 @@ class Context:
 Flow = Callable[[Context, Any, Messages], Awaitable[float | None]]
 """The handler for one kind of work-queue key, called with the key and its unread messages.
 
-It may be interrupted anywhere and called again with the same messages. It returns the seconds after
-which to call it again, or None. Each call, known as a turn, cancels the key's earlier timer.
+A handler returns the seconds until it should be called again, or None. Each call cancels the timer
+of the previous call. A handler may be interrupted anywhere, and then gets the same messages again.
 """
 Flows = Mapping[type[Key], Flow]
 
@@ -89,7 +91,7 @@ async def open_context(
         async with open_database(settings, clock) as db:
             names = Names(config, db, app)
             app.on_astray = names.recheck
-            # Calls that hang would use up any limit here. The scheduler's shares bound the threads.
+            # Unbounded, since hung calls would fill any pool. The scheduler limits concurrency.
             threads = ThreadPoolExecutor(sys.maxsize, thread_name_prefix="store")
             try:
                 yield Context(settings, config, db, app, names, clock, threads)

@@ -31,11 +31,12 @@ TICK_SECONDS = 0.25
 POLL_SECONDS = 0.5
 """How often to poll for work that another replica queued. Work queued here starts at once."""
 PASS_ON_SECONDS = 5
-"""How long work waits for a scheduler slot in a busy replica before other replicas may take it."""
-FLOOD_PACE_SECONDS, FLOOD_WAIT_SECONDS = 2, 10
-"""In a webhook flood: the CPU time between starting two work items, and an item's longest wait."""
+"""If this replica is too busy to start queued work within this time, other replicas may take it."""
+FLOOD_PACE_SECONDS = 2
+"""During a burst of webhooks, one queued work item is started per this much CPU time."""
+FLOOD_WAIT_SECONDS = 10
 CALM_SECONDS = 0.5
-"""A webhook flood is over after this pause. Running queued work can itself cause a shorter one."""
+"""A burst of webhooks counts as over after this long without a large batch of them."""
 DRAIN_SECONDS = 15
 HISTORY_SECONDS = 600
 STALL_SECONDS = 30
@@ -53,14 +54,16 @@ async def _workflow(key: str) -> None:
 
 
 class Engine:
+    """Runs queued work in this process, fires timers, and takes over from dead replicas."""
+
     current: ClassVar["Engine"]
     """The engine that DBOS workflows call. DBOS allows only one in a process."""
 
     def __init__(self, context: Context, flows: Flows, only: Key | None = None) -> None:
-        """Create an engine. Given `only`, it runs just that work-queue key and requeues others."""
+        """Create an engine. If `only` is given, work for other keys is left to other servers."""
         self.context, self._flows, self._only = context, flows, only
         self.results: list[Exception | None] = []
-        """The outcome of each attempt at the work-queue key `only`: its error, or None."""
+        """If the engine runs only one work-queue key: each attempt's error, or None on success."""
         self._first_wake = Wake(only) if only else Wake(SweepKey(), STARTED)
         self.id = uuid4().hex
         self.ticked_at = self._beating_since = self._beat_at = time.monotonic()
@@ -117,7 +120,7 @@ class Engine:
             del self._turns[task]
 
     async def _wait_out_flood(self) -> None:
-        """Delay queued work during a webhook flood, since GitHub gives up on slow answers."""
+        """Delay queued work during a burst of webhooks, so that they are answered in time."""
         work, deadline = self.context.db.work, time.monotonic() + FLOOD_WAIT_SECONDS
         start = self._paced_until = max(self._paced_until, time.process_time()) + FLOOD_PACE_SECONDS
         while time.monotonic() < work.flooded_at + CALM_SECONDS:
@@ -225,9 +228,8 @@ class Engine:
         await self._requeue_dropped([w for w in unfinished if w.executor_id == self.id])
         pending = [w for w in unfinished if w.status == "PENDING"]
         gone = {w.executor_id for w in pending if w.executor_id} - {self.id}
-        # On SQLite there is one server, so any other is gone. On PostgreSQL, silence counts only
-        # while this replica's own heartbeat shows that the database could be reached; until
-        # then, only those who signed off are gone.
+        # SQLite has one server, so any other is dead. On PostgreSQL, missed heartbeats prove that
+        # only if our own got through for a whole lease. Otherwise, trust only clean shutdowns.
         if gone and not db.connections.is_sqlite:
             steady = self._beat_at - self._beating_since >= lease
             heard = time.monotonic() - self._beat_at < lease / 2
@@ -238,10 +240,10 @@ class Engine:
             self.notify()
 
     async def _requeue_dropped(self, own: list[WorkflowStatus]) -> None:
-        """Requeue this replica's DBOS workflows that had no running task at two checks in a row.
+        """Requeue the work that DBOS lists as running here, but that has had no task for a while.
 
-        DBOS abandons a workflow when one of its own writes fails, as on a full disk. The workflow
-        stays pending, and would block its work-queue key until a restart.
+        DBOS abandons a workflow when it cannot write to the database, as on a full disk. The
+        workflow stays pending, and would block its work-queue key until a restart.
         """
         idle = {w.workflow_id for w in own} - set(self._turns.values())
         dropped = [w for w in own if w.workflow_id in idle & self._idle]
@@ -266,7 +268,7 @@ class Engine:
             await DBOS.delete_workflows_async([workflow.workflow_id for workflow in old])
 
     async def stop(self) -> None:
-        """Let running work finish, then stop DBOS. What takes too long stays for another server."""
+        """Wait briefly for running work, then stop DBOS. Unfinished work stays in the queue."""
         self._stopping = True
         launched, self.context.db.work.queue = self.context.db.work.queue, None
         with suppress(Exception):

@@ -1,4 +1,4 @@
-"""Stores incoming webhooks in batches, so that those that arrive together share a transaction."""
+"""Stores incoming webhooks. Those that arrive together are written in one transaction."""
 
 import asyncio
 import time
@@ -7,7 +7,7 @@ from bot.errors import Unavailable
 from bot.work.queue import Wake, WorkQueue
 
 FLOOD = 8
-"""This many webhooks in one batch count as a flood, during which queued work is delayed."""
+"""Queued work is slowed down while this many webhooks or more arrive in a single batch."""
 
 
 class Inbox:
@@ -35,7 +35,7 @@ class Inbox:
             except Unavailable as error:
                 failure = error
             except Exception as error:
-                # Whatever it was, it is no fault of the deliveries that shared the transaction.
+                # Report an outage: the other webhooks of the batch are not to blame.
                 cause = str(error).partition("\n")[0]
                 failure = Unavailable(f"The database failed: {cause}")
             for _, stored in batch:

@@ -14,7 +14,7 @@ READ = {"read": True}
 RECHECK = {"recheck": True}
 """A work-queue message: search the open pull requests for checks that are still pending."""
 STARTED = {"started": True}
-"""A work-queue message that tells the periodic sweep that the server has just started."""
+"""A work-queue message for the periodic sweep: the server has just started."""
 
 
 def reconciling(repository: str, channel: str, *, full: bool = False) -> dict[str, Any]:
@@ -68,7 +68,7 @@ class DeliveriesKey(Key, kind="deliveries"):
 
 
 class SourceKey(Key, kind="source", priority=Priority.RELEASE):
-    """Work-queue key for passing a push on to the channels that build from that repository.
+    """Work-queue key for telling channels about a push to a repository that they build from.
 
     The repository need not be in the server's config. Message: {"ref": the pushed branch or tag}.
     """
@@ -77,10 +77,7 @@ class SourceKey(Key, kind="source", priority=Priority.RELEASE):
 
 
 class ReleaseKey(Key, kind="release", priority=Priority.RELEASE):
-    """Work-queue key for a release store's promotions and retention.
-
-    Its messages are built by `reconciling`.
-    """
+    """Work-queue key for a release store's promotions and retention. Message: see `reconciling`."""
 
     store: str
 
@@ -169,7 +166,7 @@ class PullKey(ServedKey, kind="pull", priority=Priority.PRESUBMIT):
 
 
 class CommandKey(ServedKey, kind="command", priority=Priority.COMMAND):
-    """Work-queue key for an issue's slash commands, or button presses on a commit's checks.
+    """Work-queue key for running an issue's slash commands, or the buttons of a commit's checks.
 
     Message: {"call": the command, as a `Call`}.
     """
@@ -208,4 +205,4 @@ class NewsKey(ServedKey, kind="news"):
 
 
 class SigningKey(ServedKey, kind="signing"):
-    """Work-queue key for signing those of a repository's releases that are not signed yet."""
+    """Work-queue key for signing a repository's unsigned releases."""

@@ -20,10 +20,11 @@ from bot.work.queue import Transaction
 
 
 class Identity(Model):
-    """What GitHub last reported for a repository name: its id, its privacy and any rename."""
+    """The GitHub id of the repository with a certain name, and its earlier or later names."""
 
     id: int
     private: bool = True
+    """Whether the repository is private. Only kept up to date while `renamed_to` is set."""
     renamed_to: str | None = None
     former_names: tuple[str, ...] = ()
 
@@ -47,6 +48,8 @@ class Renamed(Unavailable):
 
 
 class Names:
+    """Tracks repositories by their GitHub ids, to notice renames and move the stored data."""
+
     def __init__(self, config: ServerConfig, db: Database, app: App) -> None:
         self._served, self._db, self._app = config.repositories, db, app
         self._asked: set[str] = set()
@@ -60,7 +63,7 @@ class Names:
         return known.former_names if known else ()
 
     async def served_as(self, repository_id: int) -> str | None:
-        """Find a repository's name in the config by its id. The name may be outdated."""
+        """Return the server config's name for the repository with this id, even if outdated."""
         known = await self._db.notes.by_scope(IDENTITIES)
         same = [name for name in self._served if name in known and known[name].id == repository_id]
         return min(same, key=lambda name: bool(known[name].renamed_to), default=None)
@@ -100,12 +103,12 @@ class Names:
         return about
 
     async def recheck(self, name: str) -> None:
-        """Raise Renamed if a rename is why GitHub answered with a redirect or a 404."""
+        """After a redirect or a 404 from GitHub, raise Renamed if the repository was renamed."""
         if name in self._served:
             try:
                 await self.confirm(name)
             except (GitHubRefused, Unanswered) as error:
-                # Passed on as they are, these would be taken for the answer to the first call.
+                # The caller would mistake these errors for the result of its own request.
                 raise Unavailable(str(error)) from error
 
     async def leads_to(self, name: str, repository: str, repository_id: int) -> bool:
@@ -113,7 +116,7 @@ class Names:
         github = await self._app.repository(repository, shadow=True)
         with suppress_status(403, 404, 451):
             return bool((await github.api.getitem(f"/repos/{name}"))["id"] == repository_id)
-        # The refusal proves that it is another only if this one can still be read.
+        # A refusal shows that `name` is a different repository only if ours is still readable.
         await github.get()
         return False
 
@@ -139,7 +142,7 @@ class Names:
         notes = self._db.notes
 
         def change(tx: Transaction) -> None:
-            # The lock on this note has replicas move one after the other.
+            # Lock this note, so that only one replica at a time moves the data.
             notes.add_in(tx, IDENTITIES, repository, "", Identity(id=repository_id))
             notes.get_locked_in(tx, IDENTITIES, repository, "")
             known = notes.by_scope_in(tx.db, IDENTITIES)
@@ -156,7 +159,7 @@ class Names:
             log.info("repository carried over", old=sorted(former), new=repository)
 
     async def _find_former(self, repository: str, repository_id: int) -> list[str]:
-        """Find a repository's former names in the database, asking GitHub if one has no id."""
+        """Find a repository's former names in the database. GitHub resolves names with no id."""
         known = await self._db.notes.by_scope(IDENTITIES)
         names = await self._db.connections.read(moving.names_in_use)
         former = [name for name, identity in known.items() if identity.id == repository_id]

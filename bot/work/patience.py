@@ -1,4 +1,4 @@
-"""A time-out that does not wait for a blocked thread."""
+"""An asyncio time-out that fires on time even if the work is stuck waiting for a thread."""
 
 import asyncio
 from collections.abc import Coroutine

@@ -63,11 +63,13 @@ class Wake:
     message: Message | None = None
     delay: float = 0
     id: str = field(default_factory=lambda: uuid4().hex)
-    """The id by which a repeated message is recognised and dropped."""
+    """The message's id. A later message with the same id is dropped as a duplicate."""
 
 
 @dataclass
 class Transaction:
+    """A database transaction, with the background work to queue when it commits."""
+
     db: sa.Connection
     wakes: list[Wake]
 
@@ -103,9 +105,9 @@ class WorkQueue:
     def __init__(self, connections: Connections, clock: Callable[[], float]) -> None:
         self.connections, self.clock = connections, clock
         self.queue: Queue | None = None
-        """The running engine, if any. Without it, work is stored as due, for a server to queue."""
+        """The engine, if this process runs one. If not, new work waits for a server's next poll."""
         self.flooded_at = -math.inf
-        """When this process last had a flood of webhooks, by the monotonic clock."""
+        """The monotonic time at which this process last stored a large batch of webhooks."""
         insert = connections.insert(work)
         self._mark_started = insert.on_conflict_do_update(
             index_elements=["key"],
@@ -125,7 +127,7 @@ class WorkQueue:
             await self.wake(*(wake for wake in wakes if str(wake.key) not in parked))
 
     async def commit(self, change: Callable[[Transaction], T], wakes: Iterable[Wake] = ()) -> T:
-        """Run `change` in a transaction that also queues the work it requests, and `wakes`."""
+        """Run `change` in a transaction, and queue `wakes` and any work it adds in the same one."""
 
         def transaction(db: sa.Connection) -> tuple[T, bool]:
             result = change(tx := Transaction(db, list(wakes)))
@@ -188,7 +190,7 @@ class WorkQueue:
         }
 
     async def hand_back(self, key: str) -> None:
-        """Put work that this server took but did not start back in the queue, for any server."""
+        """Mark work that this server took but did not start as due, so that any server takes it."""
         now = self.clock()
         due = work.update().filter_by(key=key).values(queued_at=None, due_at=now, set_at=now)
         await self.connections.write(lambda db: db.execute(due))
@@ -262,7 +264,7 @@ class WorkQueue:
 
 
 def _redate_messages(db: sa.Connection, keys: Sequence[str], now: float) -> None:
-    """Backdate unread messages dated in the future, so that they sort before later arrivals."""
+    """After the clock went back, move unread messages' times into the past to keep their order."""
     unread = delivery.c.key.in_(keys) & (delivery.c.handled == sa.false())
     ahead = sa.select(delivery.c.id).where(unread, delivery.c.received_at > now + TOLERANCE_SECONDS)
     for place, name in enumerate(db.scalars(ahead.order_by(delivery.c.received_at.desc())).all()):

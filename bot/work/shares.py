@@ -11,10 +11,9 @@ from bot.work import keys
 from bot.work.keys import Priority
 
 AT_ONCE = 16
-"""How many work items may compete for one process's CPU."""
+"""How many work items one process runs at once, not counting those older than SLOW_SECONDS."""
 SLOW_SECONDS = 2
 """After this long, work is assumed to wait on the network, and no longer counts towards AT_ONCE."""
-
 
 SHARE_SIZES = {
     Priority.COMMAND: 16,
@@ -54,7 +53,7 @@ class Scheduler:
 
     @contextmanager
     def slot(self, share: Share) -> Iterator[asyncio.Event]:
-        """Wait in line to run work. Yields an event, set once it may start; exit frees the slot."""
+        """Request a slot for one work item. Yields an event that is set when the work may start."""
         granted = asyncio.Event()
         self._waiting.setdefault(share, deque()).append(granted)
         self._grant()
@@ -81,7 +80,7 @@ class Scheduler:
             granted.set()
 
     def _leave_line(self, share: Share, granted: asyncio.Event) -> None:
-        """Remove a waiter, and move its group behind the others, so that groups alternate."""
+        """Remove a waiting work item, and move its `Share` to the back so that shares alternate."""
         line = self._waiting.pop(share)
         line.remove(granted)
         if line:

@@ -14,7 +14,7 @@ from bot.db.schema import delivery
 
 _ROWS = 200
 _Insert = tuple[str, tuple[str, ...]]
-"""An INSERT with a `{}` for its rows, and the PostgreSQL types of their columns."""
+"""An INSERT statement with `{}` in place of its rows, and the PostgreSQL type of each column."""
 _DELIVER: _Insert = (
     """
 INSERT INTO app_delivery (id, key, message, received_at, handled) {} ON CONFLICT DO NOTHING
@@ -37,7 +37,7 @@ _RETIRE = "UPDATE app_delivery SET handled = true, message = '' WHERE id IN (SEL
 
 
 def deliver(db: sa.Connection, messages: Sequence[tuple[str, str, str, float]]) -> set[str]:
-    """Insert (id, key, message, time) rows, skipping known ids. Returns the ids still unread."""
+    """Store (id, key, message, time) rows, skipping duplicates. Returns the ids not yet handled."""
     waiting: set[str] = set()
     for rows in _in_lock_order([(*message, False) for message in messages]):
         ids = [row[0] for row in rows]
@@ -62,14 +62,15 @@ def mark(db: sa.Connection, due: dict[str, float | None], now: float) -> list[st
 
 
 def retire(db: sa.Connection, ids: Sequence[str]) -> None:
-    """Mark messages handled. The ids are one JSON parameter, so the driver caches one statement."""
+    """Mark work-queue messages as handled, and erase their content."""
+    # Passing the ids as one JSON parameter lets the driver reuse the prepared statement.
     postgres = db.dialect.name == "postgresql"
     listed = "jsonb_array_elements_text(%s::jsonb)" if postgres else "json_each(?)"
     db.exec_driver_sql(_RETIRE.format(listed), (json.dumps(ids),))
 
 
 def _in_lock_order(rows: Sequence[tuple[Any, ...]]) -> list[list[tuple[Any, ...]]]:
-    """Split rows into sorted batches, so that all replicas lock in one order and none deadlocks."""
+    """Sort rows by key and split them into batches. A fixed locking order prevents deadlocks."""
     ordered = sorted(rows, key=lambda row: row[0])
     return [ordered[start : start + _ROWS] for start in range(0, len(rows), _ROWS)]
 

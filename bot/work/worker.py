@@ -22,7 +22,7 @@ from bot.work.queue import TURN_SECONDS
 PARKED_SECONDS = 3600
 """The longest pause before failed work is retried."""
 GITHUB_TURN_SECONDS = 10 * 60
-"""The shorter time limit for work on one run, check, pull request or commit: it copies no files."""
+"""The time limit for handling one run, check, pull request or commit, where no file is copied."""
 
 
 def backoff(failures: int) -> float:
@@ -55,7 +55,7 @@ async def take_turn(
                     shared_work.set(_is_shared(context, key))  # Each turn has a task of its own.
                     again_in = await flows[type(key)](context, key, list(messages.values()))
                 elif await context.names.forward(key.repository):
-                    # They are now another key's, and still unread.
+                    # The messages moved to the new name's key, and must stay unread.
                     messages = {}
         except Shadowed:
             log.info("write withheld in shadow mode")
@@ -104,7 +104,7 @@ async def _check_name(context: Context, key: Key) -> None:
 
     Data under former names is moved. Raises Renamed if the server's config has an outdated name.
     """
-    # A repository's own flow asks GitHub itself, and so notices a rename that was undone.
+    # The handler of RepositoryKey asks GitHub itself, and so notices a rename that was undone.
     asks_itself = isinstance(key, keys.RepositoryKey) and await context.names.known(key.repository)
     if isinstance(key, keys.ServedKey) and not asks_itself:
         await context.names.require(key.repository)

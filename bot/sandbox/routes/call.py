@@ -1,4 +1,4 @@
-"""API routes, and the request object through which they authorise, validate and paginate."""
+"""Helpers for the fake GitHub's routes: registration, permissions, validation and pagination."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class Route:
 
     @property
     def patterns(self) -> list[str]:
-        """The route's aiohttp URL patterns: by repository name, and by id for redirects."""
+        """The route's aiohttp URL patterns, under both /repos/OWNER/NAME and /repositories/ID."""
         pattern = re.sub(r"\{(path|ref|basehead|name)\}", r"{\1:.*}", self.path)
         both = dict.fromkeys([pattern, pattern.replace(REPO, "/repositories/{repository_id}")])
         return [re.sub(r"\{((?!workflow)\w+_(?:id|number))\}", r"{\1:\\d+}", p) for p in both]

@@ -67,7 +67,7 @@ def run(run: FakeRun) -> Json:
 
 
 def job(job: FakeJob) -> Json:
-    """Render a job's REST JSON. It still shows as in progress for `status_lag` s after it ends."""
+    """Render a job as the REST API does: in progress until `status_lag` seconds after its end."""
     behind = {"status": "in_progress", "conclusion": None, "completed_at": None}
     return event_job(job) | (behind if job.lags(job.status_lag) else {})
 

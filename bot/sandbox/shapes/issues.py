@@ -99,7 +99,7 @@ def files(pull: FakePull) -> list[Json]:
 
 
 def listed_pull(pull: FakePull) -> Json:
-    """A pull request as listings and reviews show it, without its counts and merge state."""
+    """Render a pull request in the short form of lists and review webhooks, without counts."""
     repo, merge = pull.repo, pull.merge_commit
     shape = _thread(pull) | _pull_urls(pull)
     shape |= common.links(shape["url"], "commits statuses review_comments review_comment")

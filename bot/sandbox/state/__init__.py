@@ -1,1 +1,1 @@
-"""The sandbox's repositories. Each change sends the webhooks that GitHub would."""
+"""The fake GitHub's in-memory objects. Changing one sends the webhooks that GitHub would send."""

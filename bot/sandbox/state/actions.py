@@ -52,7 +52,7 @@ class FakeJob:
     attempt: int
     created_at: int
     started_at: int
-    """When the job started or, as on GitHub, when it was created if it is still queued."""
+    """When the job started. For a queued job this is its creation time, as on GitHub."""
     status: str = "queued"
     conclusion: str | None = None
     completed_at: int | None = None
@@ -60,9 +60,9 @@ class FakeJob:
     steps: list[tuple[str, str | None]] = field(default_factory=list)
     annotations: list[str] = field(default_factory=list)
     status_lag: float = 0
-    """Seconds after the job's end for which the API still shows it in progress."""
+    """How many seconds the API keeps showing the job as in progress after it has ended."""
     steps_lag: float = 0
-    """Seconds after the job's end for which the API shows a conclusion only for its first step."""
+    """How many seconds after the job's end the API lacks the conclusions of all steps but one."""
 
     def start(self, *, at: float | None = None, runner: str = "runner-1") -> FakeJob:
         self.status, self.runner = "in_progress", runner

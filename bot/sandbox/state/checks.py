@@ -110,7 +110,7 @@ class FakeCheck:
             self.status, self.conclusion, self.completed_at = "completed", "stale", now
 
     def press(self, label: str, user: str = "octocat") -> None:
-        """Simulate a user pressing one of the check's buttons. Only a completed check has any."""
+        """Simulate a user pressing a button of the check. Buttons appear once it is completed."""
         shown = self.actions if self.status == "completed" else []
         buttons = {action["label"]: action["identifier"] for action in shown}
         if label not in buttons:
@@ -118,7 +118,7 @@ class FakeCheck:
         self._announce("requested_action", user, requested_action={"identifier": buttons[label]})
 
     def rerequest(self, user: str = "octocat") -> None:
-        """Simulate a user pressing GitHub's "Re-run". The App is told; the check is unchanged."""
+        """Simulate a user pressing "Re-run" on the check, which only sends a webhook."""
         self._announce("rerequested", user)
 
     def _announce(self, action: str, sender: str, **extra: object) -> None:

@@ -72,7 +72,7 @@ class FakeIssue:
             self.announce("reopened", user)
 
     def announce(self, action: str, sender: str | None, **extra: object) -> None:
-        """Mark the issue as updated. Only the pull request subclass also sends a webhook."""
+        """Set the issue's `updated_at`. `FakePull` extends this to send a webhook."""
         self.updated_at = self.repo.github.now()
 
 

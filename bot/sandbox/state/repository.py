@@ -36,7 +36,7 @@ class FakeRepo:
         self.workflows: dict[str, FakeWorkflow] = {}
         self.runs: list[FakeRun] = []
         self.lag: Callable[[], tuple[float, float]] | None = None
-        """If set, returns the (`status_lag`, `steps_lag`) API delays for each job that ends."""
+        """An optional callback that chooses each job's `status_lag` and `steps_lag` as it ends."""
         self.suites: dict[str, FakeSuite] = {}
         self.checks: list[FakeCheck] = []
         self.issues: dict[int, FakeIssue] = {}
@@ -81,7 +81,7 @@ class FakeRepo:
     def add_collaborator(
         self, login: str, role: str = "write", *, permission: str | None = None
     ) -> None:
-        """Give a user a role. A custom role also needs the `permission` that it is based on."""
+        """Give a user a role. For a custom role, `permission` names the base role."""
         self.collaborators[login.lower()] = role, permission or ROLE_PERMISSIONS.get(role, "read")
 
     def access(self, login: str) -> tuple[str, str]:
