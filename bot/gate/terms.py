@@ -33,6 +33,8 @@ class BuildOrLeg(NamedTuple):
 
 @dataclass(frozen=True)
 class Terms:
+    """A policy, channel and workflow as they apply to one run."""
+
     policy: Policy
     channel: Channel
     workflow: Workflow

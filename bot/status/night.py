@@ -1,4 +1,7 @@
-"""Counts a night's cells. Every figure that is shown for a night comes from `count_cells`."""
+"""Counts a night's cells. Every figure that is shown for a night comes from `count_cells`.
+
+Views that counted for themselves would disagree when a cell is built twice.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence

@@ -80,7 +80,7 @@ class _JobEvent:
 def _played(rig):
     """Play a nightly with jobs of 95 steps, and take it back to its start."""
     cells, told = start_nightly(rig), []
-    run, jobs, builds = cells[0].run, [], 0
+    run, jobs, uploads = cells[0].run, [], 0
     for cell in cells:
         cell.stage = partial(_unstaged_manifest, cell)
         cell.play(failing=["gfx900"] if cell.python == "3.10" else [])
@@ -96,10 +96,10 @@ def _played(rig):
             "steps": [(name, None) for name, _ in ended["steps"]],
         }
         for state in (_UNENDED | _UNSTARTED | {"status": "queued"}, started, ended):
-            builds += state is ended and not job.needs
             vars(job).update(state)
+            uploads += job.conclusion == "success"
             job.announce()
-            told.append(_JobEvent(job, state, artifacts[:builds]))
+            told.append(_JobEvent(job, state, artifacts[:uploads]))
     run.artifacts = []
     return run, told
 
