@@ -36,7 +36,7 @@ class BlockingJobs:
         self.counted: list[JobHistory] = []
         self.settles_at: datetime | None = None
         """The earliest time at which a cell's wait for further jobs (see QUIET) ends."""
-        self._dead_pool: list[JobHistory] = []
+        self._bypassed_queued: list[JobHistory] = []
         self._built = set(roster.cells)
         if not self.terms.released:
             self._built &= {place.cell for place in roster.claims if place.leg is None}
@@ -49,7 +49,7 @@ class BlockingJobs:
         for history in roster.jobs:
             self._add(history)
         self.run_has_ended = self.facts.finished or (
-            bool(self._dead_pool) and self._is_quiet(self.counted)
+            bool(self._bypassed_queued) and self._is_quiet(self.counted)
         )
         """True if the run is finished, or only queued jobs of bypassed targets remain."""
 
@@ -67,7 +67,7 @@ class BlockingJobs:
         if found and not targets:
             return
         if targets and history.had_no_runner and all(starmap(self._is_bypassed, targets)):
-            self._dead_pool += [] if job.done else [history]
+            self._bypassed_queued += [] if job.done else [history]
             return
         self.counted.append(history)
         if job.succeeded and terms.channel.scope == "run":

@@ -64,9 +64,9 @@ class CellJudge:
         proofs = [target.installed for target in verdict.targets if target.installed is not None]
         if self.terms.workflow.packages or not proofs or legs - {"bypassed"} != {"passed"}:
             return
-        spared = [target for target in verdict.targets if target.outcome == "bypassed"]
-        bypassed = {target.family for target in spared}
-        untested = {target.family for target in spared if target.installed is None}
+        under_bypass = [target for target in verdict.targets if target.outcome == "bypassed"]
+        bypassed = {target.family for target in under_bypass}
+        untested = {target.family for target in under_bypass if target.installed is None}
         staged = {
             file.name
             for manifest in verdict.manifests
@@ -188,10 +188,10 @@ class CellJudge:
         absent = [family for family in expected if family not in manifest.families]
         built = [name for name in dict.fromkeys(expected + manifest.families) if name not in absent]
         if self.terms.channel.allow_fewer_families:
-            return built + list(filter(self._is_doubted, absent)), []
+            return built + list(filter(self._has_red_test, absent)), []
         return built, absent
 
-    def _is_doubted(self, family: str) -> bool:
+    def _has_red_test(self, family: str) -> bool:
         """Whether a family has a test that did not pass, and so is judged even if not built."""
         return any(
             (claim.history and claim.history.standing.conclusion not in GREEN)

@@ -50,7 +50,7 @@ def tests_skipped(evidence: Evidence) -> int:
 def installed_files(evidence: Evidence, manifest: Manifest) -> list[str]:
     """The names of the staged files that a job is proven to have installed."""
     pairs = _of_staged_projects(evidence, manifest)
-    proven = {file.name for package, staged in pairs for file in staged if _is(package, file)}
+    proven = {file.name for package, staged in pairs for file in staged if _is_file(package, file)}
     return [file.name for file in manifest.files if file.name in proven]
 
 
@@ -71,7 +71,7 @@ def _of_staged_projects(
     return [(package, files) for package, files in pairs if files]
 
 
-def _is(installed: Installed, file: StagedFile) -> bool:
+def _is_file(installed: Installed, file: StagedFile) -> bool:
     if (installed.filename, installed.sha256) == (file.name, file.sha256):
         return True
     return file.content_sha256 is not None and installed.content_sha256 == file.content_sha256
@@ -171,7 +171,7 @@ def _quoted(names: Iterable[str]) -> str:
 
 def _other_bytes(evidence: Evidence, pairs: Iterable[tuple[Installed, list[StagedFile]]]) -> Flaws:
     for package, staged in pairs:
-        if any(_is(package, file) for file in staged):
+        if any(_is_file(package, file) for file in staged):
             continue
         if not package.filename and not any(file.content_sha256 for file in staged):
             message = (

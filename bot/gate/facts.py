@@ -135,6 +135,8 @@ class Artifact(Model):
 
 @dataclass(frozen=True)
 class RunFacts:
+    """A workflow run's jobs and records, as read from GitHub at one time."""
+
     jobs: tuple[Job, ...]
     """The jobs of every attempt."""
     finished: bool

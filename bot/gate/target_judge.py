@@ -79,7 +79,7 @@ class TargetJudge:
             outcome, reasons = self._bypassed(history)
             history = None if history and history.standing.conclusion == "skipped" else history
         elif history is None and not claim.records:
-            outcome, reasons = self._unseen(place)
+            outcome, reasons = self._without_job(place)
         else:
             found = None
             if history is None or history.job.done:
@@ -110,7 +110,7 @@ class TargetJudge:
             return waiting(Code.WAITING_FOR_RUNNER, f"{family} is waiting for a runner.", family)
         return waiting(Code.TEST_PENDING, f"The test of {family} has not started.", family)
 
-    def _unseen(self, place: BuildOrLeg) -> Judgement:
+    def _without_job(self, place: BuildOrLeg) -> Judgement:
         """Judge a leg that has no bypass, no known job and no evidence."""
         family, build, workflow = self.family, self.build, self.terms.workflow
         if not self.terms.is_tested(self.cell, family):
@@ -147,13 +147,13 @@ class TargetJudge:
         evidence = found if isinstance(found, Evidence) else None
         attempt = min((part.run_attempt for part in (job, evidence) if part), default=facts.attempt)
         if attempt < self._built_in():
-            return self._void(may_wait=True)
+            return self._tested_older_build(may_wait=True)
         if history and (
             fault := unless_succeeded(history, facts, "test", f"The test of {family}", family)
         ):
             return fault
         if job and not self.needs_records and self._began_too_early(job):
-            return self._void(may_wait=False)
+            return self._tested_older_build(may_wait=False)
         reasons = step_faults(job, self.terms.workflow.test_steps, family)
         reasons += [found] if isinstance(found, Reason) else []
         reasons += self._unproven(evidence, job) if evidence else ()
@@ -175,7 +175,7 @@ class TargetJudge:
             return False
         return not (built.completed_at and job.started_at and job.started_at >= built.completed_at)
 
-    def _void(self, *, may_wait: bool) -> Judgement:
+    def _tested_older_build(self, *, may_wait: bool) -> Judgement:
         family = self.family
         if may_wait and not self.facts.finished:
             return waiting(Code.TEST_PENDING, f"{family} is yet to test the new build.", family)

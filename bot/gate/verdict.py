@@ -5,6 +5,8 @@ from datetime import datetime
 from itertools import chain
 from typing import Literal, get_args
 
+from pydantic import Field
+
 from bot.gate.facts import Job
 from bot.gate.known_failures import grouped
 from bot.gate.reasons import Reason
@@ -23,7 +25,7 @@ WORST_FIRST: tuple[Outcome, ...] = get_args(Outcome)
 class JobResult(Model):
     outcome: Outcome
     executions: tuple[Job, ...] = ()
-    """Each time that its job ran, oldest first."""
+    """The executions of the build's or leg's job, oldest first."""
     taken_along: bool = False
     """True if a later re-run is ignored, as a mere side effect of re-running other jobs."""
 
@@ -54,7 +56,8 @@ class LegResult(JobResult):
     failures: tuple[FailedTest, ...] = ()
     known_failures: tuple[KnownFailures, ...] = ()
     """The failed tests that the policy excuses. They count as skipped, and not as failed."""
-    listed_passes: dict[str, int] = {}
+    listed_passes: dict[str, int] = Field(default_factory=dict)
+    """How many passing tests each known-failure pattern matches."""
     flaky_tests: int = 0
     flaky: tuple[FailedTest, ...] = ()
     wrapped: bool = False

@@ -55,6 +55,8 @@ class Blocker:
 
 @dataclass(frozen=True)
 class Board:
+    """A channel's recent builds and promotions, and the totals that its status views show."""
+
     repository: str
     name: str
     policy: Policy
@@ -259,7 +261,7 @@ class Board:
         return now - since >= timedelta(hours=self.channel.stale_hours)
 
 
-def set_trials_aside(
+def ignore_other_branches(
     builds: Sequence[BuildSummary], promotions: Sequence[Promotion], default_branch: str
 ) -> list[BuildSummary]:
     """Mark runs that others started on a non-default branch as not counting for the channel.
@@ -268,10 +270,10 @@ def set_trials_aside(
     """
     shipped = {p.build_id for p in promotions if p.state == "released"}
     own = [build for build in builds if not build.ignored_because]
-    trials = {b.id for b in own if b.observed_on not in (None, default_branch)}
-    trials = trials - shipped if len(trials) < len(own) else set()
+    others = {b.id for b in own if b.observed_on not in (None, default_branch)}
+    others = others - shipped if len(others) < len(own) else set()
     return [
-        replace(b, ignored_because=f"branch {b.observed_on}") if b.id in trials else b
+        replace(b, ignored_because=f"branch {b.observed_on}") if b.id in others else b
         for b in builds
     ]
 

@@ -13,7 +13,7 @@ from bot.releases.model import OPEN, Promotion
 from bot.releases.onward.taking import ready_releases
 from bot.releases.reconcile.pages import recent_repairs
 from bot.retention.flow import latest_report
-from bot.status.board import DAYS, Board, by_build, set_trials_aside
+from bot.status.board import DAYS, Board, by_build, ignore_other_branches
 from bot.status.cache import Summaries
 from bot.status.night import CountedCell, count_cells
 from bot.status.summary import BuildSummary, summarise_build
@@ -59,7 +59,7 @@ async def read_board(
     last = next(iter(await promoted.find(limit=1, **where, **standing)), None)
     builds = await runs.find(since=since, before=before, limit=MAX_BUILDS, **where)
     if info := await db.notes.get(policies.REPOSITORIES, repository):
-        builds = set_trials_aside(builds, promotions, info.default_branch)
+        builds = ignore_other_branches(builds, promotions, info.default_branch)
     last_promoted = (await runs.find(id=last.build_id))[0] if last else None
     shipped = await _shipped(db, policy, last_promoted.night, where) if last_promoted else ()
     is_taking = policy.channels[name].takes_from and not until

@@ -21,6 +21,8 @@ from bot.toml_text import Value, toml_key, toml_line
 
 @dataclass(frozen=True)
 class Gap:
+    """Something that runs build or test and the policy omits, with the TOML that adds it."""
+
     finding: str
     """A sentence that says what the runs build or test and the policy omits."""
     table: str | None
@@ -108,7 +110,7 @@ def _family_gaps(
         if known is None:
             verb = "test" if any(runners.values()) else "build"
             lines = [f"[{own}]", toml_line("runners", runners)]
-            if any(policy.workflows[each].device_extra for each in channel.workflows):
+            if any(policy.workflows[key].device_extra for key in channel.workflows):
                 lines.append("devices = []  # List its chips.")
             if not all(runners.values()):
                 lines.append(

@@ -39,7 +39,7 @@ def stale_marker(board: Board) -> str:
 def body(board: Board, policy_error: str | None, today: date) -> str:
     decided = board.decided.values()
     cells = [result.cell for _, result in decided]
-    advice = [x for build, result in decided for x in build.advice if x.cell == result.cell]
+    advice = [tip for build, result in decided for tip in build.advice if tip.cell == result.cell]
     repairs = (f"{words.moment(r.at)}: {md.text(r.summary)}" for r in board.repairs)
     broken = policy_error and f"⚠️ The last good policy is in force: {md.text(policy_error)}"
     return md.fit(
@@ -73,7 +73,7 @@ def _last_promotion(board: Board) -> str:
     if not board.channel.release:
         return "This channel has no release store."
     if (last := board.last_promotion) is None:
-        return "No promotion stands yet."
+        return "Nothing has been released yet, or every release is yanked."
     run = md.link(f"run {last.run_id}", board.last_promoted.url if board.last_promoted else None)
     return f"Last promotion: {words.moment(last.at)}, from {run}, receipt {md.code(last.id)}."
 

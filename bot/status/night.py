@@ -15,7 +15,7 @@ from bot.status.summary import THE_BUILD, THE_RUN, BuildSummary, CellSummary
 Fate = Literal[
     "shipped", "shadow", "yanked", "waiting", "blocked", "in_blocked_run", "running", "without_run"
 ]
-CellKey = tuple[str, ...]
+CellKey = tuple[object, ...]
 
 
 class CountedCell(NamedTuple):
@@ -36,7 +36,7 @@ def cell_key(policy: Policy, workflow: str, cell: Cell) -> CellKey:
     """
     known = policy.workflows.get(workflow)
     spans = known is None or len(known.platforms) > 1
-    return workflow, cell.platform if spans else "", *cell.key
+    return workflow, cell.platform if spans else "", cell.python, cell.ref, cell.axes
 
 
 def count_cells(

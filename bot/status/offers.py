@@ -45,7 +45,7 @@ class Choice:
         """
         if not policy.has_families:
             return {self.gpu, *policy.families}
-        return {self.gpu} | {n for n, each in policy.families.items() if self.gpu in each.devices}
+        return {self.gpu} | {n for n, known in policy.families.items() if self.gpu in known.devices}
 
 
 @dataclass(frozen=True)

@@ -34,12 +34,12 @@ def channel_json(board: Board, now: datetime, has_token: bool = False) -> dict[s
             {"id": r.receipt.id, "due": r.due and stamp(r.due), "obstacles": r.obstacles}
             for r in board.ready
         ],
-        "repairs": [each.model_dump() | {"at": stamp(each.at)} for each in board.repairs],
+        "repairs": [repair.model_dump() | {"at": stamp(repair.at)} for repair in board.repairs],
         "retention": board.retention
         and board.retention.model_dump() | {"at": stamp(board.retention.at)},
         "without_run": list(map(build_json, board.without_run)),
-        "blockers": [asdict(each) for each in board.blockers],
-        "policy_lacks": [asdict(each) for each in board.gaps],
+        "blockers": [asdict(blocker) for blocker in board.blockers],
+        "policy_lacks": [asdict(gap) for gap in board.gaps],
         "follow_ups": list(map(_follow_up, board.follow_ups)),
     }
 

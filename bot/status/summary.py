@@ -123,13 +123,13 @@ def summarise_build(build: RunRecord) -> BuildSummary:
         ignored_because=_ignored_because(build),
         cells=tuple(_cells(verdict, judged.diagnoses)) if judged and verdict else (),
         planned=build.cells,
-        built=tuple(each.cell for each in verdict.cells if each.jobs) if verdict else (),
+        built=tuple(cell.cell for cell in verdict.cells if cell.jobs) if verdict else (),
         families=_families(verdict) if verdict else {},
         commit=judged.commit if judged else None,
         pull=judged.pull if judged else None,
         is_carrier=bool(judged and judged.is_carrier),
         jobs_alone=bool(verdict and verdict.jobs_alone),
-        failed_jobs=tuple(x.job.name for x in verdict.failed_jobs if x.job) if verdict else (),
+        failed_jobs=tuple(f.job.name for f in verdict.failed_jobs if f.job) if verdict else (),
         broken=tuple(broken_targets(judged.diagnoses)) if judged else (),
         advice=judged.advice if judged else (),
     )
@@ -138,11 +138,11 @@ def summarise_build(build: RunRecord) -> BuildSummary:
 def jobs_behind(verdict: Verdict, cell: CellVerdict, reason: Reason) -> list[Job]:
     """Find the jobs that caused a reason in a cell's verdict: build, test or other failed jobs."""
     if reason.code == Code.JOB_FAILED:
-        jobs = (each.job for each in verdict.failed_jobs if each.job and cell.cell in each.cells)
+        jobs = (red.job for red in verdict.failed_jobs if red.job and cell.cell in red.cells)
         return [job for job in jobs if f"'{job.name}'" in reason.message]
     if reason.code in _OF_BUILD:
         return [b.job for b in cell.builds if b.job and b.family == reason.family]
-    legs = [leg for each in cell.targets if each.family == reason.family for leg in each.legs]
+    legs = [leg for own in cell.targets if own.family == reason.family for leg in own.legs]
     meant = [leg for leg in legs if leg.outcome not in ("passed", "bypassed")]
     return [leg.job for leg in meant if leg.job and (leg.outcome != "pending") == reason.blocks]
 

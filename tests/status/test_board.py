@@ -7,7 +7,7 @@ from bot.policy.load import load_policy
 from bot.releases.model import Decision, Promotion
 from bot.retries.model import Diagnosis
 from bot.status import issue_text
-from bot.status.board import Board, set_trials_aside
+from bot.status.board import Board, ignore_other_branches
 from bot.status.family import family_view
 from bot.status.heat import heat_map, level
 from bot.status.public_json import channel_json
@@ -87,12 +87,12 @@ def test_a_run_on_another_branch_clears_no_blocker():
     board = board_of([green.replace(branch="trial"), red.replace(branch="main")])
 
     def blocked(default_branch, *promotions):
-        builds = set_trials_aside(board.builds, promotions, default_branch)
+        builds = ignore_other_branches(board.builds, promotions, default_branch)
         return replace(board, builds=builds).blocked
 
     assert blocked("main") == 2
     assert blocked("main", promotion(2, "released")) == 0
-    assert set_trials_aside(board.builds, [], "renamed") == board.builds
+    assert ignore_other_branches(board.builds, [], "renamed") == board.builds
 
 
 def test_why_a_run_is_not_retried_shows_while_it_blocks():
