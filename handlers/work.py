@@ -35,7 +35,7 @@ ON_RELEASED: list[promotions.Subscriber] = [
 async def _channel_changed(
     context: Context, key: keys.TrackingIssueKey, messages: Messages
 ) -> float | None:
-    """Update a channel's tracking issue, and queue a check for announcements to send."""
+    """Update a channel's tracking issue, and queue a search for events to announce."""
     if context.config.receivers:
         await context.wake(Wake(keys.NewsKey(key.repository, key.channel)))
     return await issue.update_issue(context, key, messages)

@@ -58,7 +58,7 @@ async def build(
                 axes=options.chosen_axes(axes),
                 settings=settings,
             )
-            # Without a source no commit is known, so nothing says that it was built before.
+            # A ref with no source has no known commit, so it never counts as already built.
             fresh = again or source_of(policy, chosen, ref) is None
             trigger = Trigger("command", who, nonce=uuid4().hex if fresh else "")
             planned += await plan_builds(context, current, channel, request, trigger)

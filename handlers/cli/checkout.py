@@ -1,4 +1,4 @@
-"""Reads defaults for `init` and facts for `doctor` from a project's git checkout."""
+"""Reads a project's git checkout, to find defaults for `init` and scripts for `doctor`."""
 
 import re
 import subprocess

@@ -12,7 +12,7 @@ from bot.errors import WheelgateError
 from handlers.job import main as job_client
 
 # name: (module, summary). The module has a function of that name, whose docstring is its help.
-# The job client runs its commands itself, and they are here only to be listed.
+# The job client parses and runs its own commands, so they are here only for --help.
 COMMANDS = {
     "demo": ("demo.command", "Play a release from end to end against a local GitHub."),
     "init": ("init", "Write a starter policy, its workflows and IAM policies."),

@@ -63,7 +63,7 @@ def doctor(
     """
     if checkout is not None:
         policy = options.read_policy(policy_file or checkout / DEFAULT_PATH)
-        results = {str(checkout): _of_checkout(checkout, policy, _parse_called(called or ()))}
+        results = {str(checkout): _check_checkout(checkout, policy, _parse_called(called or ()))}
     elif called:
         raise BadInput("--called needs --checkout.")
     elif policy_file is not None:
@@ -74,7 +74,7 @@ def doctor(
             "`wheelgate setup` wrote, or check only a repository's files with --checkout DIR."
         )
     else:
-        results = asyncio.run(_of_server(repository))
+        results = asyncio.run(_check_server(repository))
     results = {name: list(dict.fromkeys(found)) for name, found in results.items()}
     levels = Counter(finding.level for found in results.values() for finding in found)
     if as_json:
@@ -107,7 +107,7 @@ def _parse_called(given: Iterable[str]) -> dict[str, Path]:
     return checkouts
 
 
-def _of_checkout(checkout: Path, policy: Policy, called: Mapping[str, Path]) -> list[Finding]:
+def _check_checkout(checkout: Path, policy: Policy, called: Mapping[str, Path]) -> list[Finding]:
     folders = {"": checkout / FOLDER, **called}
     texts: dict[str, str | None] = {}
     while files := unread_files(policy, texts, called):
@@ -115,18 +115,19 @@ def _of_checkout(checkout: Path, policy: Policy, called: Mapping[str, Path]) -> 
             path = folders[repository_of(file).lower()] / file.rpartition("/")[2]
             texts[file] = read_text(path) if path.exists() else None
     scripts = "\n".join(client_lines(folder.parents[1]) for folder in folders.values())
-    others = (path for path in sorted(folders[""].glob("*.y*ml")) if path.name not in texts)
+    paths = sorted(folders[""].glob("*.y*ml"))
+    others = {path.name: read_text(path) for path in paths if path.name not in texts}
     return [
         *channel_findings(policy, datetime.now(UTC).date()),
         *workflow_findings(policy, texts, scripts=scripts),
         *name_findings(policy, parse_definitions(texts)),
-        *other_upload_findings(policy, parse_definitions({x.name: read_text(x) for x in others})),
+        *other_upload_findings(policy, parse_definitions(others)),
     ]
 
 
-async def _of_server(repository: str | None) -> dict[str, list[Finding]]:
+async def _check_server(repository: str | None) -> dict[str, list[Finding]]:
     configure_logs(logging.ERROR)
-    # A database of its own: the server's stays untouched, and lends no last good policy.
+    # With a scratch database, the server's is untouched and its last valid policy hides no error.
     with tempfile.TemporaryDirectory() as scratch:
         settings = Settings({**os.environ, "DATABASE_URL": f"sqlite:///{scratch}/doctor.sqlite"})
         _ = settings.webhook_secrets

@@ -58,7 +58,7 @@ def fetch(
     usual = UploadLimits()
     limits = UploadLimits(file_limit or usual.file_mib, project_limit or usual.project_gib)
     checking = _pypi_check(index, limits) if check else None
-    choose = partial(_of_projects, projects, for_pypi=bool(check)) if projects else None
+    choose = partial(_project_files, projects, for_pypi=bool(check)) if projects else None
     files = download(open_reader(source), receipt, folder, checking, choose)
     for path, file in files.items():
         typer.echo(f"{file.sha256}  {path}")
@@ -70,7 +70,7 @@ def fetch(
         note("They were not checked against the files that PyPI has. For that, give --index.")
 
 
-def _of_projects(projects: Collection[str], receipt: Receipt, *, for_pypi: bool) -> set[str]:
+def _project_files(projects: Collection[str], receipt: Receipt, *, for_pypi: bool) -> set[str]:
     """Return the names of a receipt's files that belong to the given projects.
 
     With `for_pypi`, leave out the build variants that are meant for other indexes.
@@ -87,7 +87,7 @@ def _of_projects(projects: Collection[str], receipt: Receipt, *, for_pypi: bool)
 def _pypi_check(index: str | None, limits: UploadLimits) -> Check:
     if index is not None:
         check_plain(index)
-    pypi.file_rules()  # A missing extra is told before the download.
+    pypi.file_rules()  # Fail before the download if the `pypi` extra is not installed.
 
     def check(files: Mapping[Path, ReleasedFile]) -> None:
         if faults := pypi.pypi_faults(

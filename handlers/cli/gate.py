@@ -119,7 +119,8 @@ async def _locate_job(
     path, key = f"{FOLDER}/{run.file}", Settings().need("GITHUB_JOB", _IN_ACTIONS)
     texts: dict[str, str | None] = {}
     while files := unread_files(terms.policy, texts):
-        texts |= {x: await git.read_file(github, f"{FOLDER}/{x}", run.head_sha) for x in files}
+        for file in files:
+            texts[file] = await git.read_file(github, f"{FOLDER}/{file}", run.head_sha)
     if (text := texts[run.file]) is None:
         raise BadInput(f"GITHUB_TOKEN cannot read {path}. Give the job `contents: read`.")
     try:
@@ -150,7 +151,7 @@ async def _read_until_settled(
                 return run, clearance
             warn("GitHub has yet to show every job's result. Waiting.")
         except (Unavailable, GitHubRefused) as error:
-            # An artifact may be listed before it is served.
+            # GitHub may list an artifact before it can be downloaded, so a 404 is retried.
             if is_last or (isinstance(error, GitHubRefused) and error.status != 404):
                 raise
             warn(f"{error} Waiting.")

@@ -126,16 +126,16 @@ def init(
     if not directory.is_dir():
         raise BadInput(f"{directory} is not a directory. Name the repository's checkout.")
     axes = check.axes(axis or [])
-    platforms = check.each_once(
+    platforms = check.unique(
         partial(check.one_of, "platform", known=PLATFORMS), platforms or ["linux"]
     )
     project = Project(
-        package=canonicalize_name(check.shaped("--package", package)),
-        action=UNSET_ACTION if action is None else check.shaped("--action", action),
+        package=canonicalize_name(check.well_formed("--package", package)),
+        action=UNSET_ACTION if action is None else check.well_formed("--action", action),
         platforms=platforms,
-        python=check.each_once(check_python, python or ["3.12"]),
+        python=check.unique(check_python, python or ["3.12"]),
         axes=axes,
-        tags=check.each_once(partial(check.shaped, "--tags"), tags or []),
+        tags=check.unique(partial(check.well_formed, "--tags"), tags or []),
         torch=check.torch(torch, axes),
         torch_indexes=check.torch_indexes(torch_index or [], platforms, axes),
         tests=checkout.tests_folder(directory),
@@ -157,18 +157,18 @@ def init(
     if tags and not repository:
         raise BadInput("--tags needs the repository's name. Give --repository OWNER/NAME.")
     branch = check_ref(branch or checkout.origin_branch(directory) or "main")
-    bucket = check.shaped("--bucket", bucket.removeprefix("s3://").rstrip("/"))
+    bucket = check.well_formed("--bucket", bucket.removeprefix("s3://").rstrip("/"))
     location = Region() if region is None else check.region(region)
     starter = AppStarter(
         **vars(project),
         repository=check_repository(repository or EXAMPLE_REPOSITORY),
         branch=branch,
-        account=EXAMPLE_ACCOUNT if account is None else check.shaped("--account", account),
+        account=EXAMPLE_ACCOUNT if account is None else check.well_formed("--account", account),
         bucket=bucket,
         region=location,
         url=check.url(url, bucket, location),
         families=[] if families is None else check.families(families),
-        refs=check.each_once(check_ref, refs or ([] if tags else [branch])),
+        refs=check.unique(check_ref, refs or ([] if tags else [branch])),
         pull_requests=pull_requests,
         scope=check.one_of("scope", scope, ("run", "cell")),
         installer=check.one_of("installer", installer, INSTALLERS),

@@ -1,4 +1,4 @@
-"""Options and output that several commands share."""
+"""Command-line options, their parsers and the JSON output that several commands share."""
 
 import json
 from collections.abc import Collection, Iterable, Mapping

@@ -23,7 +23,7 @@ from handlers.cli.server_env import Actor, server_context
 from handlers.cli.verdict import show_verdict
 
 START_SECONDS = 5
-"""The least time to wait for the queue to start a promotion, whatever --wait says."""
+"""The minimum number of seconds to wait for a promotion to start, even if --wait is shorter."""
 
 
 async def promote(
@@ -68,7 +68,7 @@ async def promote(
         if not dry_run:
             for promotion in done:  # There may be no server running to sign it.
                 await sign_release(context, served, promotion.id)
-    states = {"yanked" if one.yanked else one.state for one in done} - {"released", "shadow"}
+    states = {"yanked" if item.yanked else item.state for item in done} - {"released", "shadow"}
     raise typer.Exit(1 if states - set(OPEN) else 3 if states else 0)
 
 
@@ -80,7 +80,7 @@ async def _wait_for(
     deadline = time.monotonic() + wait
     while await db.promotions.count(id=ids, state=("queued", "publishing")):
         if not await db.replicas.alive(context.settings.lease_seconds):
-            await _serve_one_turn(context, ReleaseKey(promotions[0].store), deadline)
+            await _promote_without_server(context, ReleaseKey(promotions[0].store), deadline)
         if time.monotonic() >= deadline:
             break
         await asyncio.sleep(0.2)
@@ -88,7 +88,7 @@ async def _wait_for(
     return [after.get(promotion.id, promotion) for promotion in promotions]
 
 
-async def _serve_one_turn(context: Context, key: ReleaseKey, deadline: float) -> None:
+async def _promote_without_server(context: Context, key: ReleaseKey, deadline: float) -> None:
     """Process a release store's queued promotions once in this process, as no server is running.
 
     Work that has begun is finished even after the deadline.

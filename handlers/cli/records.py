@@ -32,7 +32,10 @@ _ALL_HELP = f"Show every receipt of a shared wheel, and not only {MAX_HOLDERS}."
 
 
 def chosen_policy(policy_file: Path | None, name: str | None, *, writes: bool = False) -> Policy:
-    """Load `policy_file` or, if it is None, the server's current policy for repository `name`."""
+    """Load `policy_file` or, if it is None, the server's current policy for repository `name`.
+
+    In that case, a command that `writes` to the stores is refused in shadow mode.
+    """
     return options.read_policy(policy_file) if policy_file else asyncio.run(_in_force(name, writes))
 
 

@@ -61,7 +61,7 @@ async def _stored_policy(context: Context, repository: str) -> Policy:
     return (await policies.required(context, repository, afresh=False)).policy
 
 
-def _unlist(sites: Iterable[Site]) -> list[str]:
+def _refresh_known_good(sites: Iterable[Site]) -> list[str]:
     """Remove yanked builds from the known-good indexes, and return a warning for each failure.
 
     The command does this itself because no server may be running.
@@ -125,20 +125,23 @@ async def discard(
     _say(*(f"{subject} is discarded." for subject in ended), *done.warnings)
 
 
-async def _yank(
+async def _set_yanked(
     receipt: str, name: str | None, actor: str | None, reason: str, file: Path | None, *, on: bool
 ) -> yanks.YankResult:
     if file:
         policy, decision = options.read_policy(file), decision_of(actor, reason, datetime.now(UTC))
         done = yanks.yank_in_store(destinations(policy), receipt, decision, yanked=on)
-        more = yanks.tell_later_channels(policy, done.receipts) if on else []
-        return replace(done, notes=done.notes + more + _unlist(sites_of(policy) if on else ()))
+        if not on:
+            return done
+        notes = done.notes + yanks.tell_later_channels(policy, done.receipts)
+        return replace(done, notes=notes + _refresh_known_good(sites_of(policy)))
     async with server_context(name) as (context, served):
         decision = decision_of(actor, reason, context.now())
         done = await yanks.set_yanked(context, served, receipt, decision, yanked=on)
         sites = sites_of(await _stored_policy(context, served)) if on else ()
         writable = [site for site in sites if context.may_write(served, site.destination.store)]
-        return replace(done, notes=done.notes + await context.blocking(_unlist, writable))
+        warnings = await context.blocking(_refresh_known_good, writable)
+        return replace(done, notes=done.notes + warnings)
 
 
 async def yank(
@@ -150,7 +153,7 @@ async def yank(
 ) -> None:
     """Mark the files of a run or a receipt as yanked, so that pip takes them only if pinned, and
     hold the channel. Nothing is deleted. The reason is public: pip shows it."""
-    done = await _yank(receipt, repository, actor, reason, policy_file, on=True)
+    done = await _set_yanked(receipt, repository, actor, reason, policy_file, on=True)
     lines = (
         f"{r.id} is {done.outcome}, and channel {r.channel} is on hold." for r in done.receipts
     )
@@ -165,6 +168,6 @@ async def unyank(
     policy_file: StorePolicy = None,
 ) -> None:
     """Undo a yank. The channel stays on hold until `wheelgate resume`."""
-    done = await _yank(receipt, repository, actor, reason, policy_file, on=False)
+    done = await _set_yanked(receipt, repository, actor, reason, policy_file, on=False)
     lines = (f"{r.id} is no longer yanked. Any hold on {r.channel} stays." for r in done.receipts)
     _say(*lines, *done.notes)

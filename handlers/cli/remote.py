@@ -32,10 +32,7 @@ def parse_run_url(url: str) -> tuple[str, int]:
 
 
 def fetch_facts(url: str, file: str) -> RunFacts:
-    """Fetch the jobs and artifacts of the run at `url`, which must be of workflow `file`.
-
-    If the run has no wheelgate artifacts, it is judged by its jobs alone.
-    """
+    """Fetch the jobs and artifacts of the run at `url`, which must be a run of workflow `file`."""
     name, run_id = parse_run_url(url)
     # The token goes to the configured API alone, whatever host the URL names.
     settings, host = Settings(), urlsplit(url).hostname

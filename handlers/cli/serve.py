@@ -14,7 +14,7 @@ from bot.settings import Settings
 from handlers.web.server import running
 
 EXIT_SECONDS = 23
-"""The most seconds from SIGTERM to exit, even if work hangs. Hosts send SIGKILL after 30."""
+"""Seconds from SIGTERM to a forced exit, in case work hangs. Hosts send SIGKILL after 30."""
 
 
 def serve() -> None:
@@ -35,20 +35,20 @@ async def _serve(settings: Settings, clock: Callable[[], float]) -> None:
         if not loop.is_closed():
             loop.call_soon_threadsafe(stop.set)
 
-    # Not the loop's own handlers, which a call that blocks the loop would keep from running.
+    # Unlike `loop.add_signal_handler`, this works even while a call blocks the event loop.
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, on_signal)
     async with running(settings, clock) as server:
-        # Walking all that the imports made would stall every delivery for a tenth of a second.
+        # A garbage collection of all imported objects would stall webhooks for a tenth of a second.
         gc.freeze()
         gc.set_threshold(20_000)
-        # A delivery takes the GIL dozens of times, and waits this long behind each busy thread.
+        # A webhook takes the GIL dozens of times, and waits this long behind each busy thread.
         sys.setswitchinterval(0.001)
         log.info("listening", url=server.url)
         await stop.wait()
         log.info("draining")
     log.info("stopped")
-    # Its work is now another replica's, so a thread that is stuck in a store must not go on.
+    # Another replica may take over the work now, so a thread stuck in a store must not resume.
     _exit_within(0.5)
 
 

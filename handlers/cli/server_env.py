@@ -1,4 +1,4 @@
-"""Settings, context and the actor option for commands that use the server's database."""
+"""Gives commands access to the server's settings and database, and defines --actor."""
 
 import getpass
 import logging
@@ -41,7 +41,7 @@ def server_settings() -> Settings:
 
 @asynccontextmanager
 async def server_context(repository: str | None) -> AsyncIterator[tuple[Context, str]]:
-    """Open the server's context, and resolve --repository to the name of a served repository."""
+    """Connect to the server's database. Yield the `Context` and the chosen repository's name."""
     Settings().config()  # With no environment at all, report that and not the missing database.
     configure_logs(logging.ERROR)
     async with open_context(server_settings()) as context:

@@ -62,7 +62,7 @@ def _prepare_directory(directory: Path) -> Path:
     directory = directory.absolute()
     if re.search(r"[\n\r]|\\[nt]", directory.as_posix()):
         raise BadInput(f"An env file cannot name {str(directory)!r}. Choose another --directory.")
-    if taken := _taken(directory):
+    if taken := _existing_credentials(directory):
         raise Refused(f"{taken} exists, and is left as it is. Choose another --directory.")
     try:
         directory.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -72,15 +72,15 @@ def _prepare_directory(directory: Path) -> Path:
     return directory
 
 
-def _taken(directory: Path) -> Path | None:
+def _existing_credentials(directory: Path) -> Path | None:
     return next(filter(os.path.lexists, (directory / ENV_FILE, directory / KEY_FILE)), None)
 
 
 def _save(directory: Path, github_url: str, app: Registered) -> None:
-    # Files that have appeared in the meantime are kept too.
-    folder = (
-        Path(tempfile.mkdtemp(prefix="app-", dir=directory)) if _taken(directory) else directory
-    )
+    # If credential files have appeared since the first check, use a new subfolder to keep them.
+    folder = directory
+    if _existing_credentials(directory):
+        folder = Path(tempfile.mkdtemp(prefix="app-", dir=directory))
     variables = {
         "WHEELGATE_APP_ID": str(app.id),
         "WHEELGATE_PRIVATE_KEY_FILE": (folder / KEY_FILE).as_posix(),

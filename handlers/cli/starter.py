@@ -1,4 +1,4 @@
-"""Generates the policy and workflow of `init --no-server`, with helpers for the App's `init`.
+"""Generates the files of `init --no-server`, and has helpers that starter_app.py shares.
 
 The files are the examples in config/, filled in with a project's own names and matrix.
 """
@@ -47,17 +47,17 @@ def no_server_files(project: Project) -> dict[str, str]:
     python = {'["3.12"]': toml_value(project.python)}
     names = {'["v*"]': toml_value(tags), '["linux"]': toml_value(project.platforms), **python}
     return {
-        DEFAULT_PATH: renamed(example_policy(project, "no-server.toml"), python),
+        DEFAULT_PATH: replace_all(example_policy(project, "no-server.toml"), python),
         f"{WORKFLOWS}/release.yml": example_workflow(project, "no-server.yml", "matrix", names),
     }
 
 
 def example_policy(project: Project, name: str) -> str:
     """Return an example policy with the project's package, platforms and indexes."""
-    text = renamed(example(name), {"example-package": project.package})
+    text = replace_all(example(name), {"example-package": project.package})
     text = _with_keys(text, "platforms", platforms=project.platforms)
     if indexes := list(dict.fromkeys(project.torch_indexes.values())):
-        # A platform without an index of its own takes torch from the usual one.
+        # torch stays external if any platform has no --torch-index.
         everywhere = all({"", name} & set(project.torch_indexes) for name in project.platforms)
         kept = {} if everywhere else {"external": ["torch"]}
         text = _with_keys(text, "external", **kept, pins_from=indexes)
@@ -76,7 +76,7 @@ def example_workflow(project: Project, name: str, cell: str, more: Mapping[str, 
         'TORCH_INDEX: ""': f'TORCH_INDEX: "{_torch_index(project.torch_indexes, cell)}"',
         'TESTS: "tests"': f'TESTS: "{project.tests}"',
     }
-    return renamed(example(name), {**names, **more})
+    return replace_all(example(name), {**names, **more})
 
 
 def _torch(project: Project, cell: str) -> str:
@@ -115,5 +115,5 @@ def toml_lines(keys: Mapping[str, Any]) -> str:
     return "\n".join(toml_line(key, value) for key, value in keys.items())
 
 
-def renamed(text: str, names: Mapping[str, str]) -> str:
+def replace_all(text: str, names: Mapping[str, str]) -> str:
     return re.sub("|".join(map(re.escape, names)), lambda found: names[found[0]], text)

@@ -15,7 +15,7 @@ from handlers.cli.starter import (
     Project,
     example_policy,
     example_workflow,
-    renamed,
+    replace_all,
     toml_lines,
 )
 
@@ -42,7 +42,7 @@ class Region:
 
 @dataclass(frozen=True)
 class AppStarter(Project):
-    """The validated options of `init` for the GitHub App, beyond those of `Project`."""
+    """All validated options of `init` for the GitHub App: those of `Project`, and its own."""
 
     repository: str
     branch: str
@@ -182,4 +182,4 @@ def _iam(starter: AppStarter, name: str) -> str:
         ":acme@*/wheels@*:": f":{owner}@*/{project}@*:",
         "refs/heads/main": f"refs/heads/{starter.branch}",
     }
-    return renamed(json.dumps(document, indent=2), names) + "\n"
+    return replace_all(json.dumps(document, indent=2), names) + "\n"

@@ -26,14 +26,14 @@ _SHAPES = {
 }
 
 
-def shaped(flag: str, value: str) -> str:
+def well_formed(flag: str, value: str) -> str:
     pattern, shape = _SHAPES[flag]
     if not re.fullmatch(pattern, value, re.ASCII):
         raise BadInput(f"{flag} takes {shape}, not {value[:120]!r}.")
     return value
 
 
-def each_once(check: Callable[[str], str], values: Iterable[str]) -> list[str]:
+def unique(check: Callable[[str], str], values: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(map(check, values)))
 
 
@@ -53,11 +53,11 @@ def region(name: str) -> Region:
 def url(url: str | None, bucket: str, region: Region) -> str:
     if url is None and "." in bucket:
         raise BadInput(f"AWS's certificate covers no name with a dot, as {bucket}. Give --url.")
-    return shaped("--url", url or f"https://{bucket}.{region.s3_host}").rstrip("/")
+    return well_formed("--url", url or f"https://{bucket}.{region.s3_host}").rstrip("/")
 
 
 def families(families: str) -> list[str]:
-    if names := each_once(check_name, split_names(families)):
+    if names := unique(check_name, split_names(families)):
         return names
     raise BadInput('--families names no family. Write it like "A;B".')
 
@@ -74,7 +74,7 @@ def axes(assignments: Iterable[str]) -> dict[str, list[str]]:
             )
         if name in ("platform", "python", "ref"):
             raise BadInput(f"Every matrix has the axis {name}. Give its values with --{name}.")
-        axes[name] = each_once(check_name, [*axes.get(name, []), *values])
+        axes[name] = unique(check_name, [*axes.get(name, []), *values])
     return axes
 
 

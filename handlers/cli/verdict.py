@@ -86,9 +86,9 @@ def _with_cells(terms: Terms, facts: RunFacts, refs: Sequence[str], python: Sequ
 
     If only one flag is given, the other's values are taken from the run's job names.
     """
-    single = terms.workflow.inputs is not None or terms.channel.ship_tags
-    whole = terms.workflow.fan_out and terms.channel.scope == "run"
-    if single and whole and not (refs or terms.channel.refs):
+    builds_one_ref = terms.workflow.inputs is not None or terms.channel.ship_tags
+    ship_together = terms.workflow.fan_out and terms.channel.scope == "run"
+    if builds_one_ref and ship_together and not (refs or terms.channel.refs):
         refs = list({cell.ref for cell in Roster(terms, facts).cells})
         if len(refs) != 1:
             raise BadInput("Such a run builds one ref, and its jobs do not tell which. Give --ref.")
@@ -111,9 +111,9 @@ def _with_cells(terms: Terms, facts: RunFacts, refs: Sequence[str], python: Sequ
         if terms.expect(cell).families
     ]
     # With one ref, this is the run that a dispatch or a tag starts.
-    ref = refs[0] if single and len(refs) == 1 else None
-    if whole:
-        # One cell holds all, so no flag may take a cell of the channel away.
+    ref = refs[0] if builds_one_ref and len(refs) == 1 else None
+    if ship_together:
+        # All cells ship together, so the flags must not remove any of the channel's cells.
         channel = channel.replace(
             python=terms.channel.python, refs=terms.channel.refs or channel.refs
         )

@@ -31,6 +31,8 @@ _RUN = re.compile(r"(?:https?://\S+/actions/runs/)?(\d{1,18})(?:[/?]\S*)?", re.A
 
 @dataclass
 class Arguments:
+    """A slash command's parsed arguments. `settings` has the values of policy variables."""
+
     values: dict[str, list[str]] = field(default_factory=dict)
     settings: dict[str, str] = field(default_factory=dict)
     reason: str = ""
@@ -132,9 +134,10 @@ def _policy_spelling(name: str, known: Collection[str]) -> str | None:
 
 
 def _named(kind: str, word: str, policy: Policy) -> str | None:
-    """Return the policy's channel, family or platform (by `kind`) that `word` names, or None.
+    """Return the policy's name for the channel, family or platform `word`, or None if unknown.
 
-    A family can also be named by a device or by the part before its hyphen, if that is unambiguous.
+    `kind` says which of the three to look for. A family can also be named by a device or by the
+    part before its hyphen, if that is unambiguous.
     """
     found = _policy_spelling(word, _known(kind, policy) or ())
     if found or kind != "family":

@@ -37,10 +37,10 @@ class ChosenBuilds(Model):
     """The new builds that a `build` command is to queue."""
     subject: str = ""
     noted: frozenset[str] = frozenset()
-    """The ids of the builds that may get a remark in the reply.
+    """The ids of the builds that get an extra remark in the reply.
 
-    For `build`, those that the pull request does not require. For `retry`, those for which a
-    refusal is reported.
+    `build` remarks that the pull request does not require them. `retry` says why, if it cannot
+    retry them.
     """
 
 
@@ -76,7 +76,7 @@ async def status(cmd: Invocation, arguments: Arguments) -> str:
 
 async def plan(cmd: Invocation, arguments: Arguments) -> str:
     pull = cmd.head(arguments)
-    planned = await _requests(cmd, arguments, pull)
+    planned = await _plan_by_channel(cmd, arguments, pull)
     runs = [(channel, run) for channel, (_, found) in planned.items() for run in found]
     return replies.plan(runs, cmd.policy, pull.sha if pull else None)
 
@@ -103,14 +103,14 @@ async def _new_builds(cmd: Invocation, arguments: Arguments) -> ChosenBuilds:
         )
     trigger = Trigger("command", cmd.call.actor, pull, nonce=cmd.request_id)
     builds = []
-    for name, (request, _) in (await _requests(cmd, arguments, pull)).items():
+    for name, (request, _) in (await _plan_by_channel(cmd, arguments, pull)).items():
         builds += await plan_builds(context, cmd.current, name, request, trigger)
-    flying = await context.db.builds.find(repository=repository, state=("queued", *IN_FLIGHT))
-    under_way = {_duplicate_key(build) for build in flying if not build.cancellation}
+    active = await context.db.builds.find(repository=repository, state=("queued", *IN_FLIGHT))
+    under_way = {_duplicate_key(build) for build in active if not build.cancellation}
     if new := [build for build in builds if _duplicate_key(build) not in under_way]:
         refs = (await cmd.commit(pull))[0].refs if pull else {}
-        spare = (b.id for b in new if pull and b.cells[0].ref not in refs.get(b.channel, ()))
-        return ChosenBuilds(planned=tuple(new), noted=frozenset(spare))
+        unrequired = (b.id for b in new if pull and b.cells[0].ref not in refs.get(b.channel, ()))
+        return ChosenBuilds(planned=tuple(new), noted=frozenset(unrequired))
     raise Refused("These builds are under way already. Wait for them, or cancel them first.")
 
 
@@ -121,10 +121,10 @@ def _duplicate_key(build: Build) -> tuple[object, ...]:
     return (*where, asked.source_sha, *sorted(asked.variables.items()))
 
 
-async def _requests(
+async def _plan_by_channel(
     cmd: Invocation, arguments: Arguments, pull: Proposal | None
 ) -> dict[str, tuple[Selection, list[PlannedRun]]]:
-    """Plan a command's runs. Returns the selection and its runs for each channel concerned."""
+    """Plan a `build` or `plan` command. Map each channel to its matrix selection and its runs."""
     policy, planned = cmd.policy, {}
     for name in await _channels(cmd, arguments, pull):
         channel = building_channel(policy, name)

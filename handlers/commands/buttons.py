@@ -1,4 +1,4 @@
-"""Translating a check's button, or GitHub's Re-run, into the slash command that it stands for."""
+"""Translates a press of a check's button, or of GitHub's Re-run, into a slash command."""
 
 from bot.builds.checks import CheckId, CheckKind, checks_of
 from bot.builds.model import RunRecord
@@ -12,9 +12,9 @@ from handlers.commands.call import Call
 
 
 async def as_command(context: Context, repository: str, call: Call) -> tuple[Call, list[str]]:
-    """Translate a button press into a list of at most one slash command.
+    """Return `call` and the slash command that its button stands for, in a list of one or none.
 
-    Also return `call`, with the pull request's number added if the check belongs to one.
+    The returned `call` has the pull request's number added, if the check belongs to one.
     """
     assert call.sha
     if call.text not in (RETRY.identifier, PROMOTE.identifier):
@@ -22,8 +22,8 @@ async def as_command(context: Context, repository: str, call: Call) -> tuple[Cal
     check = CheckId.parse(call.check or CheckKind.ROLLUP)
     if check and check.kind == CheckKind.BUILD:
         return call, [call.text]
-    has_builds = bool(await builds_behind(context, repository, call))
-    # A Re-run also has the commit read again, which starts whatever it still lacks.
+    has_builds = bool(await pressed_builds(context, repository, call))
+    # Also read the commit again, which starts any builds that it still lacks.
     await context.wake(Wake(CommitKey(repository, call.sha), READ), Wake(PullsKey(repository)))
     if not (has_builds and check and check.kind in (CheckKind.ROLLUP, CheckKind.FAMILY)):
         return call, []
@@ -34,7 +34,7 @@ async def as_command(context: Context, repository: str, call: Call) -> tuple[Cal
     return call, [line]
 
 
-async def builds_behind(context: Context, repository: str, call: Call) -> list[RunRecord]:
+async def pressed_builds(context: Context, repository: str, call: Call) -> list[RunRecord]:
     """Find the builds that a button press refers to: one check's, or all those of the commit."""
     assert call.sha
     pressed = CheckId.parse(call.check)

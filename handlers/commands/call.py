@@ -1,4 +1,4 @@
-"""The stored form of a comment, review or button press that may hold commands."""
+"""Defines `Call`, the work-queue message that asks for slash commands to be run."""
 
 from typing import Literal
 
@@ -22,9 +22,11 @@ class TrackingClaim(Model):
 
 
 class Call(Model):
+    """A comment, review or button press that may hold slash commands."""
+
     schema_version: Literal[1] = 1
     id: str
-    """Identifies the comment or press, and is the same in a repeated delivery."""
+    """Identifies the comment or button press. A redelivered webhook has the same id."""
     actor: str
     text: str
     """The comment as it was first written, or the button's identifier."""
@@ -33,7 +35,10 @@ class Call(Model):
     kind: CommentKind = "comment"
     at: AwareDatetime | None = None
     reviewed: str | None = None
-    """The commit that a review was written on. If None, commands apply to the head as of `at`."""
+    """For a review, the commit that it was written on.
+
+    If None, the commands apply to the commit that was the pull request's head at time `at`.
+    """
     issue: int | None = None
     on_pull: bool = False
     tracked: TrackingClaim | None = None

@@ -1,4 +1,4 @@
-"""Running the commands of a comment or button, and replying, exactly once despite retries."""
+"""Runs the slash commands of a comment or button and posts the reply, once despite retries."""
 
 import time
 from collections.abc import Sequence
@@ -31,9 +31,9 @@ from handlers.commands.table import help_text, look_up
 MAX_COMMANDS = 5
 MAX_LINE = 2000
 MAX_TRIES = 6
-"""How often a command is tried before its author is told of an outage and the queue moves on."""
+"""How many attempts a comment's commands get before the reply reports an outage."""
 HUNG_SECONDS = 45
-"""A command that took this long to fail is not tried again."""
+"""A command that fails after running for this many seconds is not retried."""
 CLOCK_SKEW = timedelta(minutes=10)
 ANSWER_NAME = "wheelgate button"
 
@@ -45,7 +45,7 @@ class CallProgress(Model):
     answers: tuple[str, ...] = ()
     refused: bool = False
     passed_over: int = 0
-    """How many commands were skipped because they were below other text."""
+    """How many commands were ignored because they were not at the top of the comment."""
     tries: int = 0
     replying_since: datetime | None = None
     """When posting the reply was first attempted. If set, a retry checks GitHub before posting."""
@@ -61,20 +61,20 @@ async def run_commands(context: Context, key: CommandKey, messages: Messages) ->
         return
     for message in messages:
         call = Call.model_validate(message["call"])
-        handled = await context.db.notes.get(CALLS, repository, call.id) or CallProgress()
-        if handled.done:
+        progress = await context.db.notes.get(CALLS, repository, call.id) or CallProgress()
+        if progress.done:
             continue
         if call.comment is None:
             call, lines = await buttons.as_command(context, repository, call)
         else:
             lines, below = await context.blocking(command_lines, call.text)
-            handled = handled.replace(passed_over=len(below))
+            progress = progress.replace(passed_over=len(below))
         if lines:
-            handled = await _run_lines(context, repository, call, lines, handled)
-        elif not handled.passed_over or await _answered(context, repository, call):
+            progress = await _run_lines(context, repository, call, lines, progress)
+        elif not progress.passed_over or await _answered(context, repository, call):
             continue
-        if not handled.done:
-            await _reply(context, repository, call, handled)
+        if not progress.done:
+            await _reply(context, repository, call, progress)
 
 
 async def _answered(context: Context, repository: str, call: Call) -> bool:
@@ -95,13 +95,13 @@ def _marker(call: Call) -> str:
 
 
 async def _run_lines(
-    context: Context, repository: str, call: Call, lines: Sequence[str], handled: CallProgress
+    context: Context, repository: str, call: Call, lines: Sequence[str], progress: CallProgress
 ) -> CallProgress:
     """Run a comment's commands in order, storing each answer, and stop at the first refusal.
 
     Run nothing if GitHub already has wheelgate's reply to the comment.
     """
-    while not handled.refused and (index := len(handled.answers)) < len(lines):
+    while not progress.refused and (index := len(progress.answers)) < len(lines):
         began = time.monotonic()
         try:
             if index == 0 and await _answered(context, repository, call):
@@ -115,25 +115,25 @@ async def _run_lines(
             raise
         except Exception as error:
             outage = not isinstance(error, BadInput | Refused)
-            handled = handled.replace(tries=handled.tries + 1)
-            if outage and handled.tries < MAX_TRIES and time.monotonic() - began < HUNG_SECONDS:
-                await context.db.notes.put(CALLS, repository, call.id, handled)
+            progress = progress.replace(tries=progress.tries + 1)
+            if outage and progress.tries < MAX_TRIES and time.monotonic() - began < HUNG_SECONDS:
+                await context.db.notes.put(CALLS, repository, call.id, progress)
                 raise
             cause = str(error) if isinstance(error, WheelgateError) else "See the server's log."
             answer = f"**{'Not finished' if outage else 'Refused'}.** {md.text(cause, 2000)}"
             answer += " The commands after it were not run." if lines[index + 1 :] else ""
-            handled = handled.replace(refused=True)
+            progress = progress.replace(refused=True)
         answer = md.paragraphs(f"> {_heading(lines[index], call.actor)}", answer)
-        handled = handled.replace(answers=(*handled.answers, answer))
-        await context.db.notes.put(CALLS, repository, call.id, handled)
-    return handled
+        progress = progress.replace(answers=(*progress.answers, answer))
+        await context.db.notes.put(CALLS, repository, call.id, progress)
+    return progress
 
 
 def _heading(line: str, actor: str) -> str:
     """Return the reply's heading for a command, which quotes the command and names its author.
 
-    For `hold`, `resume` and `discard`, quote only the command's name: the reason may be private,
-    and the reply stays after the comment is deleted. The answer below names the channel or run.
+    For `hold`, `resume`, `discard` and unknown commands, it has only the command's name: the reason
+    may be private, and the reply stays after the comment is deleted.
     """
     with suppress(BadInput):
         if look_up(line)[0].name not in ("hold", "resume", "discard"):
@@ -158,23 +158,23 @@ async def _run(context: Context, repository: str, call: Call, line: str, request
         if pull is None:
             raise Refused(f"GitHub no longer has pull request {call.issue}.")
         before = await context.db.records(KnownPull).first(repository=repository, number=call.issue)
-        cmd = replace(cmd, pull=pull, seen=known_pull(repository, before, pull))
+        cmd = replace(cmd, pull=pull, pull_history=known_pull(repository, before, pull))
     elif call.sha:
-        cmd = replace(cmd, pressed=await buttons.builds_behind(context, repository, call))
+        cmd = replace(cmd, pressed=await buttons.pressed_builds(context, repository, call))
     elif call.tracked and call.tracked.by == await context.app.login():
         cmd = replace(cmd, tracked=call.tracked.channel)
-    heads = cmd.seen.heads if cmd.seen else ()
+    heads = cmd.pull_history.heads if cmd.pull_history else ()
     return await command.run(cmd, parse(rest, command.takes, current.policy, heads))
 
 
-async def _reply(context: Context, repository: str, call: Call, handled: CallProgress) -> None:
-    notes, text = context.db.notes, md.paragraphs(*handled.answers)
+async def _reply(context: Context, repository: str, call: Call, progress: CallProgress) -> None:
+    notes, text = context.db.notes, md.paragraphs(*progress.answers)
     try:
         if call.issue is not None:
-            await _comment(context, repository, call, call.issue, handled)
+            await _comment(context, repository, call, call.issue, progress)
         elif call.sha:
-            # Where there is no conversation, a check answers. It is never a verdict, so never red.
-            title = f"{'Refused' if handled.refused else 'Done'}: {call.text} by {call.actor}"
+            # With no issue to comment on, reply in a check. It is no verdict, so it is never red.
+            title = f"{'Refused' if progress.refused else 'Done'}: {call.text} by {call.actor}"
             view = CheckView(name=ANSWER_NAME, conclusion="success", title=title, summary=text)
             await write_check(context, repository, call.sha, CheckId(CheckKind.ANSWER), view)
     except GitHubRefused as error:
@@ -183,16 +183,16 @@ async def _reply(context: Context, repository: str, call: Call, handled: CallPro
 
 
 async def _comment(
-    context: Context, repository: str, call: Call, number: int, handled: CallProgress
+    context: Context, repository: str, call: Call, number: int, progress: CallProgress
 ) -> None:
     github, marker = await context.github(repository), _marker(call)
-    since, login = handled.replying_since, await context.app.login()
+    since, login = progress.replying_since, await context.app.login()
     if not (since and await threads.has_comment(github, number, login, marker, since - CLOCK_SKEW)):
-        begun = handled.replace(replying_since=since or context.now())
+        begun = progress.replace(replying_since=since or context.now())
         await context.db.notes.put(CALLS, repository, call.id, begun)
-        skipped = replies.passed_over(handled.passed_over) if handled.passed_over else None
-        text = md.paragraphs(marker, skipped, *handled.answers)
+        skipped = replies.passed_over(progress.passed_over) if progress.passed_over else None
+        text = md.paragraphs(marker, skipped, *progress.answers)
         await threads.comment(github, number, md.fit(text))
     if call.comment:
-        reaction = "confused" if handled.refused or not handled.answers else "+1"
+        reaction = "confused" if progress.refused or not progress.answers else "+1"
         await threads.react(github, call.kind, call.comment, reaction)

@@ -1,4 +1,4 @@
-"""A command's context: where it was given, and which builds or channel it refers to."""
+"""Works out which pull request, builds or channel a slash command refers to."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,6 +26,8 @@ RECENT = timedelta(days=30)
 
 @dataclass(frozen=True)
 class Invocation:
+    """One slash command that is being run: who gave it, where, and under which policy."""
+
     context: Context
     repository: str
     current: InForce
@@ -33,7 +35,7 @@ class Invocation:
     request_id: str
     """A unique id for this command in its comment or button press. A retry keeps the same id."""
     pull: Proposal | None = None
-    seen: KnownPull | None = None
+    pull_history: KnownPull | None = None
     tracked: str | None = None
     """The channel, if the command was given on its tracking issue."""
     pressed: Sequence[RunRecord] | None = None
@@ -62,15 +64,15 @@ class Invocation:
 
         Raise Refused if it is closed, or if its head is no longer the commit that the author meant.
         """
-        pull, seen, named = self.pull, self.seen, arguments.one("commit")
-        if pull is None or seen is None or not self._is_about_pull(arguments):
+        pull, history, named = self.pull, self.pull_history, arguments.one("commit")
+        if pull is None or history is None or not self._is_about_pull(arguments):
             if named:
                 raise BadInput("A commit can be named only for a pull request's own builds.")
             return None
         if not pull.open:
             raise Refused("This pull request is closed. Reopen it first.")
         again = f"Its head is now {pull.sha}. If you mean that commit, name it."
-        meant = [head for head in seen.heads if named and head.startswith(named)]
+        meant = [head for head in history.heads if named and head.startswith(named)]
         if named and len(meant) > 1:
             raise Refused(f"{named} fits several commits of this pull request. Give all digits.")
         if named and meant != [pull.sha]:
@@ -83,15 +85,12 @@ class Invocation:
                     f"The review is of commit {reviewed[:7]}, and this pull request has moved. "
                     + again
                 )
-        elif self.call.at and seen.head_since and seen.head_since > self.call.at:
+        elif self.call.at and history.head_since and history.head_since > self.call.at:
             raise Refused(f"This pull request moved after the comment was written. {again}")
         return pull
 
     async def commit(self, pull: Proposal) -> tuple[ProposedCommit, Rollup]:
-        """Read a pull request's head commit from GitHub, and combine its builds into one result.
-
-        Nothing is stored.
-        """
+        """Read a pull request's head commit and its builds' combined result, storing nothing."""
         context, repository = self.context, self.repository
         if not pull_channels(self.policy):
             raise Refused("No channel of the policy builds pull requests.")
@@ -104,7 +103,7 @@ class Invocation:
         return commit, roll_up(pull.sha, commit, self.policy, builds)
 
     async def builds(self, arguments: Arguments) -> tuple[str, list[RunRecord]]:
-        """Return a label such as "run 42" for what the command refers to, and its latest builds."""
+        """Return the command's subject, such as "run 42", and the latest builds that match it."""
         channel = arguments.one("channel")
         if self.pressed is not None:
             subject, found = f"commit {(self.call.sha or '')[:7]}", list(self.pressed)

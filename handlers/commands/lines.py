@@ -14,7 +14,7 @@ from markdown_it.token import Token
 from bot.files import fold
 from handlers.commands.call import PREFIX
 
-# What is left of inline Markdown is code spans and HTML, so `_` and `*` reach a command as typed.
+# Of inline Markdown, parse only code spans and HTML, so `_` and `*` reach a command as typed.
 _MARKDOWN = MarkdownIt("commonmark").disable(
     ["emphasis", "link", "image", "entity", "escape", "lheading"]
 )

@@ -16,8 +16,9 @@ async def promote(cmd: Invocation, arguments: Arguments) -> str:
     decision = cmd.decision(arguments.reason)
     if to := arguments.one("to"):
         name = _receipts(arguments)
-        return replies.taken(await promote_onward(cmd.context, cmd.repository, name, to, decision))
-    run_id = await _run(cmd, arguments)
+        promotions = await promote_onward(cmd.context, cmd.repository, name, to, decision)
+        return replies.promoted_onward(promotions)
+    run_id = await _run_to_promote(cmd, arguments)
     asked = await approval.promote(cmd.context, cmd.repository, run_id, decision)
     if not asked.promotions:
         raise Refused(
@@ -27,7 +28,7 @@ async def promote(cmd: Invocation, arguments: Arguments) -> str:
     return replies.promoted(run_id, asked.promotions)
 
 
-async def _run(cmd: Invocation, arguments: Arguments) -> int:
+async def _run_to_promote(cmd: Invocation, arguments: Arguments) -> int:
     if named := arguments.one("run"):
         return int(named)
     if cmd.pull:

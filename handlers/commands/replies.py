@@ -79,12 +79,12 @@ def plan(runs: Sequence[tuple[str, PlannedRun]], policy: Policy, sha: str | None
         minutes += builds * (workflow.build_minutes or 0)
     cost = f", for about {minutes:,} runner minutes" if minutes else ""
     return md.paragraphs(
-        f"`build` would start {words.count(len(runs), 'run')}{_of(sha)}{cost}.",
+        f"`build` would start {words.count(len(runs), 'run')}{_of_sha(sha)}{cost}.",
         md.table(["Channel", "Cell", "Tested", "Only built"], rows),
     )
 
 
-def _of(sha: str | None) -> str:
+def _of_sha(sha: str | None) -> str:
     return f" of commit {md.code(sha[:7])}" if sha else ""
 
 
@@ -94,8 +94,8 @@ def started(builds: Sequence[Build], *, unrequired: Collection[str]) -> str:
         only = f", only {md.text(', '.join(families))}" if families else ""
         source = f" at {md.code(sha[:7])}" if sha else ""
         what = f"{md.code(build.subject)}{source} in channel {md.code(build.channel)}{only}"
-        spare = build.id in unrequired and not build.request.custom
-        return f"{what}. The `wheelgate` check does not need it." if spare else what
+        optional = build.id in unrequired and not build.request.custom
+        return f"{what}. The `wheelgate` check does not need it." if optional else what
 
     commit = builds[0].commit
     limit = "does not count for the `wheelgate` check" if commit else "is never promoted"
@@ -103,7 +103,7 @@ def started(builds: Sequence[Build], *, unrequired: Collection[str]) -> str:
     if any(build.request.partial and build.request.custom for build in builds):
         custom = f"A build of only some of the cells that ship together {limit}."
     return md.paragraphs(
-        f"Starting {words.count(len(builds), 'build')}{_of(commit or builds[0].branch_sha)}:",
+        f"Starting {words.count(len(builds), 'build')}{_of_sha(commit or builds[0].branch_sha)}:",
         md.bullets(map(line, builds)),
         custom if any(build.request.custom for build in builds) else None,
     )
@@ -130,7 +130,7 @@ def promoted(run_id: int, promotions: Sequence[Promotion]) -> str:
     )
 
 
-def taken(promotions: Sequence[Promotion]) -> str:
+def promoted_onward(promotions: Sequence[Promotion]) -> str:
     def line(promotion: Promotion) -> str:
         source, channel = md.code(promotion.source_id or ""), md.code(promotion.channel)
         what = f"Receipt {source} to channel {channel}, as {md.code(promotion.id)}"

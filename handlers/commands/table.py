@@ -19,8 +19,8 @@ ROLES: tuple[Role, ...] = get_args(Role)
 class Command:
     name: str
     takes: tuple[str, ...]
-    """The arguments it accepts. If `reason` is one, the text after the first argument is free."""
-    does: str
+    """The names of its arguments. With `reason`, all after the first argument is free text."""
+    summary: str
     run: Callable[[Invocation, Arguments], Awaitable[str]] | None
     """Runs the command and returns the reply. None for `help`, which needs no policy."""
 
@@ -84,8 +84,8 @@ def look_up(line: str) -> tuple[Command, str]:
 
 def overview(roles: Commands) -> str:
     rows = (
-        [f"`{PREFIX} {command.name}`", ", ".join(command.takes), command.does, command.role(roles)]
-        for command in COMMANDS.values()
+        [f"`{PREFIX} {name}`", ", ".join(command.takes), command.summary, command.role(roles)]
+        for name, command in COMMANDS.items()
     )
     return md.table(["Command", "Arguments", "What it does", "Least role"], rows)
 

@@ -80,10 +80,7 @@ async def pressed(event: Event, delivery: Delivery) -> None:
 
 
 def _press(event: Event, delivery: Delivery, verb: str, sha: str, check: str = "") -> None:
-    """Queue a button press as a command.
-
-    If `check` is empty, it covers all checks of the commit.
-    """
+    """Queue a button press as a command. An empty `check` means all checks of the commit."""
     actor = UserPayload.model_validate(event.data.get("sender")).login
     call = Call(id=f"press-{delivery.id}", actor=actor, text=verb, sha=sha, check=check)
     delivery.wake(CommandKey(delivery.repository, sha), call.message())

@@ -74,7 +74,7 @@ async def reviewed(event: Event, delivery: Delivery) -> None:
 async def commented_in_review(event: Event, delivery: Delivery) -> None:
     comment = ReviewCommentPayload.model_validate(event.data.get("comment"))
     if call := _call("review_comment", comment):
-        # A reply bears the commit of its thread, however old, so only its time tells what it meant.
+        # A reply has its thread's commit, however old, so its time must tell which head was meant.
         commit = None if comment.in_reply_to_id else comment.original_commit_id
         _queue(delivery, _on_pull(event, call.replace(at=comment.created_at, reviewed=commit)))
 

@@ -36,6 +36,8 @@ class UserPayload(Model):
 
 @dataclass
 class Delivery:
+    """A webhook delivery that is being handled. Its handler calls `wake` to queue work."""
+
     id: str
     repository: str
     """The repository's `owner/name`, in lower case."""

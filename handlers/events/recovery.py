@@ -19,11 +19,13 @@ from bot.work.queue import Messages, Wake
 from handlers.events.routing import route
 
 OVERLAP_SECONDS = 600
-"""How far each search of GitHub's delivery log overlaps the last, as entries appear late."""
+"""Seconds by which each search of the delivery log overlaps the last, as entries appear late."""
 BATCH = 50
 
 
 class RecoveryCursor(Model):
+    """How far GitHub's delivery log has been searched for failed deliveries."""
+
     first_start: float
     newest_before: int | None = None
     """The id of the last failed delivery before the server first started, or 0 if none.
@@ -44,28 +46,28 @@ CURSOR = Kind("deliveries", RecoveryCursor)
 
 async def recover(context: Context, _key: DeliveriesKey, _: Messages) -> None:
     notes, now = context.db.notes, context.clock()
-    looked = await notes.get(CURSOR, "")
-    if looked is None:
-        await notes.put(CURSOR, "", "", looked := RecoveryCursor(first_start=now, until=now))
+    cursor = await notes.get(CURSOR, "")
+    if cursor is None:
+        await notes.put(CURSOR, "", "", cursor := RecoveryCursor(first_start=now, until=now))
     newest = min(await deliveries.newest_time(context.app.api), now)
-    until = min(looked.until, newest if looked.newest_before is None else now)
+    until = min(cursor.until, newest if cursor.newest_before is None else now)
     failed = await deliveries.failed_since(context.app.api, until - OVERLAP_SECONDS)
-    early = [item for item in failed if item.delivered_at.timestamp() <= looked.first_start]
-    if looked.newest_before is None:
-        looked = looked.replace(until=until, newest_before=max((e.id for e in early), default=0))
-    backlog = {item.id for item in early if item.id <= (looked.newest_before or 0)}
+    early = [item for item in failed if item.delivered_at.timestamp() <= cursor.first_start]
+    if cursor.newest_before is None:
+        cursor = cursor.replace(until=until, newest_before=max((e.id for e in early), default=0))
+    backlog = {item.id for item in early if item.id <= (cursor.newest_before or 0)}
     lost: dict[str, DeliveryAttempt] = {}
     for attempt in failed:
         if attempt.id not in backlog and not _found_by_sweep(attempt):
             lost.setdefault(attempt.guid, attempt)
-    new = [attempt for guid, attempt in lost.items() if guid not in looked.recovered]
+    new = [attempt for guid, attempt in lost.items() if guid not in cursor.recovered]
     for start in range(0, len(new), BATCH):
         batch = new[start : start + BATCH]
         await context.wake(*[wake for item in batch if (wake := await _wake_of(context, item))])
-        looked = looked.replace(recovered=looked.recovered | {item.guid for item in batch})
-        await notes.put(CURSOR, "", "", looked)
+        cursor = cursor.replace(recovered=cursor.recovered | {item.guid for item in batch})
+        await notes.put(CURSOR, "", "", cursor)
     await notes.put(
-        CURSOR, "", "", looked.replace(until=max(until, newest), recovered=frozenset(lost))
+        CURSOR, "", "", cursor.replace(until=max(until, newest), recovered=frozenset(lost))
     )
 
 

@@ -37,7 +37,7 @@ def parse_job_event(body: bytes) -> Any:
     try:
         return _JOB_EVENT.validate_json(body)
     except ValidationError:
-        # Its handler says what is wrong with it, if anything is.
+        # Parse it whole, so that the event's handler can report what is wrong with it.
         return from_json(body)
 
 
@@ -57,11 +57,11 @@ async def run_changed(event: Event, delivery: Delivery) -> None:
 
 @router.register("workflow_job")
 async def job_changed(event: Event, delivery: Delivery) -> None:
-    told = event.data.get("workflow_job")
-    if isinstance(told, dict):
-        # Only a reading looks at steps. That there are none shows that the job never ran.
-        told = told | {"steps": [] if told.get("steps") == [] else None}
-    job = JobPayload.model_validate(told)
+    payload = event.data.get("workflow_job")
+    if isinstance(payload, dict):
+        # Drop the steps, which come from the API. An empty list stays: it shows the job never ran.
+        payload = payload | {"steps": [] if payload.get("steps") == [] else None}
+    job = JobPayload.model_validate(payload)
     message = {"job": job.model_dump(mode="json", exclude_none=True)}
     key = RunKey(delivery.repository, job.run_id)
     delivery.wake(key, message, delay=0 if job.done else PROGRESS_SECONDS)

@@ -14,6 +14,8 @@ RECORDS = "WHEELGATE_RECORDS"
 
 
 class JobEnvironment(TypedDict):
+    """Identifies the GitHub Actions job that this process runs in."""
+
     repository: str
     run_id: int
     run_attempt: int

@@ -40,7 +40,7 @@ from handlers.job.interpreter import Interpreter, ask_interpreter
 
 MAX_RECORD = 64 * MIB
 
-# Careless wheels ship these at the top, and so does any checkout on PYTHONPATH.
+# Top-level names that careless wheels ship, and that any checkout on PYTHONPATH may also have.
 _NOT_THE_PRODUCT = PREFIX_FOLDERS | {
     "benchmarks",
     "docs",
@@ -59,9 +59,11 @@ class UnprovenInstall(Exception):
 
 @dataclass(frozen=True)
 class Distribution:
+    """One installed copy of a project, in the `sys.path` folder `site`."""
+
     site: str
     info: str
-    """The name of the project's `.dist-info` or `.egg-info` entry in the folder `site`."""
+    """The name of its `.dist-info` or `.egg-info` entry in that folder."""
 
     @cached_property
     def name_and_version(self) -> tuple[str, str]:
@@ -111,7 +113,7 @@ class Distribution:
             return frozenset()
 
     def place(self, path: str) -> str:
-        """Return where a file listed in RECORD really is, as `pip install --target` moves some."""
+        """Return the real path of a file in RECORD, as `pip install --target` moves some files."""
         inner = without_parents(path)
         if inner != path and inner not in self.recorded and os.path.isfile(f"{self.site}/{inner}"):
             return inner
@@ -190,14 +192,16 @@ def _from_sdist(distribution: Distribution) -> Installed | None:
     return found if found.sha256 and is_sdist(found.filename) else None
 
 
-def is_of_tests(name: str) -> bool:
+def is_test_module(name: str) -> bool:
     """Whether a module or package is named like tests, as `conftest` or `test_ops` is."""
     return bool(re.fullmatch(r"conftest|tests?|test_\w*|\w*_tests?", name))
 
 
 def is_product(name: str, project: str = "") -> bool:
     """Whether a top-level name is a project's own code, unlike `tests`, `docs` or `tools`."""
-    return name == project.replace("-", "_") or not (name in _NOT_THE_PRODUCT or is_of_tests(name))
+    return name == project.replace("-", "_") or not (
+        name in _NOT_THE_PRODUCT or is_test_module(name)
+    )
 
 
 def _digest(
@@ -213,7 +217,7 @@ def _digest(
         files = _existing(distribution, distribution.recorded)
         packaged = [path for path in files if not path.startswith("../")]
         _check_imports(distribution, packaged, interpreter.imports)
-        # They count as its files: either RECORD forgot members, or the tests had more than those.
+        # Hash unlisted code too: either RECORD is incomplete, or the tests ran with extra code.
         if strays := sorted(_unowned_code(site, packaged, owned)):
             warn(
                 f"{distribution.project}'s folders hold code that no RECORD lists: {some(strays)}."
@@ -224,7 +228,7 @@ def _digest(
 
 
 def _existing(distribution: Distribution, paths: Collection[str]) -> dict[str, ContentFile]:
-    """Map each of a project's paths to a file to hash, skipping all but existing regular files."""
+    """Map a project's paths to the files to hash. Skip bytecode caches and missing files."""
     files = {}
     for path in paths:
         if "__pycache__/" in path and path.endswith(".pyc"):

@@ -58,13 +58,13 @@ def evidence(
         found = [_installation(Path(name)) for name in install_report]
         found += [] if environment is None else [read_environment(environment, warn)]
     except BadInput as error:
-        # What an unreadable report installed is unknown, so the others prove nothing.
+        # One unreadable report leaves the installs unknown, so the other reports prove nothing.
         faults, found = [error], []
     result = file.blank.replace(
-        interpreters=tuple(dict.fromkeys(one.interpreter for one in found if one.interpreter)),
-        installed=tuple(dict.fromkeys(package for one in found for package in one.installed)),
+        interpreters=tuple(dict.fromkeys(item.interpreter for item in found if item.interpreter)),
+        installed=tuple(dict.fromkeys(package for item in found for package in item.installed)),
         installs_unknown=bool(faults),
-        shadow="WHEELGATE_SHADOW" in os.environ,  # The Action sets it for `test` in shadow.
+        shadow="WHEELGATE_SHADOW" in os.environ,  # The Action sets it in shadow mode.
     )
     counted = {report.stamp for report in (file.read() or file.blank).reports if report.stamp}
     # After a shell has expanded a glob, nothing tells the suites apart.

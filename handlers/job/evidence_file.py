@@ -1,4 +1,4 @@
-"""The evidence file that `wheelgate test` and `wheelgate evidence` write, and their flags."""
+"""Writes the evidence file for `wheelgate test` and `evidence`, and defines their common flags."""
 
 import os
 import time
@@ -71,7 +71,7 @@ class EvidenceFile:
         )
         leg = label(platform, python, ref, family, *map("=".join, axes.items()))
         self.path = RecordPlace(out, "--out").file(f"{ARTIFACT_PREFIX}-{leg}")
-        # On Enterprise Server, a job with the same labels would overwrite an artifact of one name.
+        # The name is random, as on Enterprise Server two jobs with equal labels would share one.
         name = f"{ARTIFACT_PREFIX}-{leg}-{uuid.uuid4().hex[:8]}-{self.blank.run_attempt}"
         set_outputs({"evidence_artifact": name})
 

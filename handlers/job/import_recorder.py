@@ -4,7 +4,7 @@ It must run on Python 3.7 with the standard library alone. It writes each line a
 for each process id, so that a crash or a fork loses nothing.
 """
 
-# It imports only what Python has loaded by now, and pathlib is not among that.
+# This imports only modules that Python has loaded at start-up, and pathlib is not one of them.
 # ruff: noqa: PTH100, PTH118
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ class _Recorder:
         self.getpid, self.version = os.getpid, "{}.{}".format(*sys.version_info)
         self.prefixes = (os.path.join(sys.prefix, ""), os.path.join(sys.base_prefix, ""))
         self.roots: set[tuple[str, str]] = set()
-        """A pair for each watched module seen: its top-level name, and the folder it came from."""
+        """The (top-level name, parent folder) of each watched module imported so far."""
         self.unfinished: dict[str, str] = {}
         """The file path, by module name, of each logged import that has not finished loading."""
 

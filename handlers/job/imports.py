@@ -1,4 +1,9 @@
-"""Records which files the test command's Python processes import installed projects from."""
+"""Records from which files the test command's Python processes import installed projects.
+
+A `sitecustomize` module wraps private functions of importlib, pytest and unittest. A finder would
+miss pytest's import hook, and a test script can drop a status or overwrite a report. If a Python
+version drops importlib's function, the leg blocks.
+"""
 
 import ast
 import os
@@ -11,17 +16,17 @@ from pathlib import Path
 from bot import stars
 from bot.wheels.evidence import Command, StrayImport
 from handlers.job import import_recorder, run_recorder
-from handlers.job.distributions import Distribution, is_of_tests, is_product
+from handlers.job.distributions import Distribution, is_product, is_test_module
 from handlers.job.junit_files import short
 from handlers.job.modules import ModuleOwners
 
 MAX_STRAYS = 3
-"""How many imports from outside a project's installed files are recorded, at most."""
-_OF_TESTS = ("began", "passed", "selected", "ran", "listable", "unlistable")
+"""The most imports from outside its installed files that are recorded for each project."""
+_TEST_EVENTS = ("began", "passed", "selected", "ran", "listable", "unlistable")
 
-# It starts the recorder, takes itself off sys.path, and gives way to the sitecustomize that
+# This script starts the recorder, takes itself off sys.path, and imports the sitecustomize that
 # Python would have found. Python ignores the ImportError if there is none. Any Python that the
-# tests start runs this, even 2.7. The recorder gets no file name, so coverage tools pass it over.
+# tests start runs this, even 2.7. The recorder gets no file name, so coverage tools ignore it.
 _SITECUSTOMIZE = """\
 import os, sys
 if sys.version_info >= (3, 7):
@@ -44,7 +49,7 @@ class _Process:
     finished: set[str] = field(default_factory=set)
     """The files of the modules that loaded without an error."""
     tests: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-    """Maps `began` and `passed` to ids of test runs, and the other logged events to test names."""
+    """Each logged test event's subjects: run ids for `began` and `passed`, otherwise test names."""
 
 
 class ImportWatch:
@@ -79,9 +84,9 @@ class ImportWatch:
 
         Return that record, and the names of the failed tests that a known failure could excuse.
 
-        Only a top-level Python process started by a shell or similar wrapper can count as crashed:
-        the command itself has an exit status, and tests may kill their own child processes. `pid`
-        is the command's process id, or None if the command is known not to be a shell.
+        `pid` is the command's process id, or None to report no crashes. A crash is reported only
+        for a top-level Python process other than `pid`, such as one started by a shell: the command
+        itself has an exit status, and tests may kill their own child processes.
         """
         processes = dict(self._processes())
         imported, strays = set[str](), defaultdict[str, list[StrayImport]](list)
@@ -93,7 +98,7 @@ class ImportWatch:
             top, *inner = module.split(".")
             if installers and version == self._version:
                 imported.update(owner.project for owner in installers if path in finished)
-            elif (owners or is_product(top)) and not any(map(is_of_tests, inner)):
+            elif (owners or is_product(top)) and not any(map(is_test_module, inner)):
                 origin = short(path if version == self._version else f"{path} (Python {version})")
                 for project in [owner.project for owner in owners] or [""]:
                     strays[project].append(
@@ -108,7 +113,7 @@ class ImportWatch:
         }
         began, passed, selected, ran, listable, unlistable = (
             {name for process in processes.values() for name in process.tests[event]}
-            for event in _OF_TESTS
+            for event in _TEST_EVENTS
         )
         command = command.replace(
             imported=tuple(sorted(imported)),
@@ -130,7 +135,7 @@ class ImportWatch:
                     process.loads.add((module, path, version))
                 elif event == "loaded":
                     process.finished.add(path)
-                elif event in _OF_TESTS:
+                elif event in _TEST_EVENTS:
                     process.tests[event].update(module.splitlines())
                 else:
                     process.events.add(event)

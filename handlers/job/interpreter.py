@@ -15,6 +15,8 @@ TIMEOUT_SECONDS = 120
 
 @dataclass(frozen=True)
 class Interpreter:
+    """What the tests' Python interpreter reports about itself."""
+
     version: str
     """The Python version, such as 3.12."""
     label: str

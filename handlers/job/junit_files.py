@@ -34,7 +34,7 @@ def with_reports(
 
     `suites` has the globs of each test suite's required files, and `optional` those of optional
     files. A file whose `stamp()` is in `stale` is old, and is ignored. An unreadable file counts as
-    a failed test, and its error is appended to `faults`.
+    a failed test, and its error is appended to `faults`. `listing` matches the known failures.
     """
     files, missing = _find_reports(list(chain(*suites)), optional, stale)
     results = _results(files, faults, listing)
@@ -58,7 +58,7 @@ def with_reports(
 
 
 def _if_skipped(suite: Sequence[str], reports: Sequence[JUnitReport]) -> list[str]:
-    """If a suite skipped all its tests, list its first required report's name. Else return []."""
+    """Return `[name of a required report]` if a suite skipped all its tests, and else `[]`."""
     names = {short(path.as_posix()) for pattern in suite for path in _matching(pattern)}
     own = [report for report in reports if report.name in names]
     if any(

@@ -35,7 +35,7 @@ class WatchedFailures:
     def __init__(self, failed: Sequence[str], patterns: Sequence[str], earlier: int) -> None:
         """Match the names of the failed tests against the patterns of the known failures.
 
-        `earlier` is the number of known failures already in this leg's evidence, for the limit.
+        `earlier` known failures are already in this leg's evidence, and count towards MAX_EXCUSED.
         """
         tests = [[name[:MAX_TEXT] for name in report_names(test)] for test in failed]
         self._names = {name for names in tests for name in names}
@@ -66,10 +66,10 @@ def listed_patterns(policy: Path, leg: Evidence) -> tuple[str, ...]:
     """
     values = {**leg.axes, "platform": leg.platform, "python": leg.python, "ref": leg.ref}
     entries = of_target(_read(policy), values, leg.family)
-    holding = in_force(entries, datetime.now(timezone.utc).date())
-    for entry in entries[len(holding) :]:
+    current = in_force(entries, datetime.now(timezone.utc).date())
+    for entry in entries[len(current) :]:
         warn(f"the known failure of {some(entry.tests)} ended on {entry.until}.")
-    return tuple(dict.fromkeys(pattern for entry in holding for pattern in entry.tests))
+    return tuple(dict.fromkeys(pattern for entry in current for pattern in entry.tests))
 
 
 def _read(policy: Path) -> list[_Entry]:

@@ -25,17 +25,14 @@ class _Parser(argparse.ArgumentParser):
 
 
 def add_repeatable(parser: argparse.ArgumentParser, usage: str, text: str) -> None:
-    """Add a repeatable option to a parser.
-
-    `usage` is its flag and metavar, as in `--junit GLOB`.
-    """
+    """Add a repeatable option. `usage` is its flag and metavar, as in `--junit GLOB`."""
     flag, metavar = usage.split()
     text += " May be repeated."
     parser.add_argument(flag, action="append", default=[], metavar=metavar, help=text)
 
 
 def run(arguments: Sequence[str], **extras: Any) -> int:
-    """Run one command line and return its exit status. `extras` are passed on as keywords."""
+    """Run a command line and return its exit status. The command's function also gets `extras`."""
     try:
         return _run(arguments, extras)
     except WheelgateError as error:
@@ -68,18 +65,18 @@ def _run(arguments: Sequence[str], extras: dict[str, Any]) -> int:
 
 
 def report(error: WheelgateError) -> int:
-    """Print an error as one line, and return the exit status of its kind."""
+    """Print an error and return its exit status: 1 for Refused, 2 for BadInput, otherwise 3."""
     print(f"wheelgate: {error}", file=sys.stderr)
     return 1 if isinstance(error, Refused) else 2 if isinstance(error, BadInput) else 3
 
 
 def main(run: Callable[[list[str]], int] = run) -> None:
     """Run this process's command line, and exit with its status."""
-    # By default the collector would walk what the imports made, again and again.
+    # At its default threshold, the garbage collector would scan all imported objects many times.
     gc.set_threshold(20_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A job's log is a pipe, and on Windows its encoding lacks most characters.
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     status = run(sys.argv[1:])
-    gc.freeze()  # Or it would walk all that several times more on the way out.
+    gc.freeze()  # Spares several more scans at exit.
     sys.exit(status)

@@ -1,4 +1,4 @@
-"""Which installed project a module belongs to."""
+"""Works out which installed project a module belongs to."""
 
 import os
 import re
@@ -36,14 +36,11 @@ class ModuleOwners:
 
     @property
     def watched(self) -> list[str]:
-        """The modules whose imports are logged.
-
-        `NAME.*` means each child of a namespace package.
-        """
+        """The modules whose imports to log. `NAME.*` means each child of a namespace package."""
         return sorted(self._owners)
 
     def of(self, module: str) -> set[Distribution]:
-        """Return the installed projects that provide a module, or else its nearest parent."""
+        """Return the installed projects that provide a module or, if none does, its parent."""
         parent = module.rpartition(".")[0]
         owners = self._owners.get(module) or self._owners.get(f"{parent}.*")
         return owners or (self.of(parent) if parent else set())

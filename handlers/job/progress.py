@@ -1,4 +1,4 @@
-"""What `wheelgate stage` prints while it works."""
+"""Prints the progress and warnings of `wheelgate stage`."""
 
 import shutil
 import sys

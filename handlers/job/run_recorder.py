@@ -24,7 +24,7 @@ _ONLY_LISTING = ("collectonly", "showfixtures", "show_fixtures_per_test")
 
 
 def report_names(test: str) -> list[str]:
-    """List the names that a test may have in a JUnit report, with less and less of its module.
+    """List a test's possible names in a JUnit report: `a.b.C::t`, `b.C::t` and `C::t`.
 
     PyTorch's test runner leaves the module out.
     """
@@ -63,7 +63,7 @@ class _PytestTests:
         if report.failed and not hasattr(report, "wasxfail"):
             listable = report.nodeid not in self.unlistable
             if self.excuses(self._junit_name(report.nodeid), listable):
-                # The session counts it next, for its exit status and for --maxfail.
+                # Cancel out the failure that pytest is about to count for its status and --maxfail.
                 self.session.testsfailed -= 1
         yield
 
@@ -175,7 +175,7 @@ def _is_plain_failure(report: Any) -> bool:
 
 
 def _has_passed(result: Any) -> bool:
-    """Whether a pytest exit status or unittest result means success. Status 5 (no tests) does."""
+    """Whether a pytest exit status or unittest result is a success. Status 5 (no tests) is one."""
     if isinstance(result, int):
         return result in (0, 5)
     return not hasattr(result, "wasSuccessful") or bool(result.wasSuccessful())

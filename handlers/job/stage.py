@@ -108,7 +108,7 @@ def stage(
         outlook = None
         try:
             outlook = read_policy(policy) if policy else None
-        except BadInput as error:  # It serves only warnings, so it must not cost the build.
+        except BadInput as error:  # The policy is only for warnings, so the build must not fail.
             report.warn(f"--policy is not used. {error}")
         manifests = staging.stage(
             dist,

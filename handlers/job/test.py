@@ -30,7 +30,7 @@ from handlers.job.process import Process
 _SYSTEMS = {"linux": "linux", "darwin": "mac", "win32": "win"}
 _SHELL = re.compile(r"((a|ba|da|k|z|pw)?sh|powershell|cmd)(\.exe)?|\S+\.(sh|bat|ps1)")
 _RUNNER = re.compile(r"(-m)?(py\.?test|unittest)(\.exe)?")
-# Only the exit status tells of a crash after Python's exit handlers, as in a library's destructor.
+# Matches `pytest || true` and the like, which would hide a crash after Python's exit handlers.
 _TESTS_OR_TRUE = re.compile(
     r"(\b(python[\d.]*|pytest|tox|make)|\.py|\.sh)(\s((?!&&)[^;\n])*)?\|\|\s*(true|:|exit 0)[\s;]*$"
 )
@@ -76,7 +76,7 @@ def test(
     is_shell = any(_SHELL.fullmatch(Path(word).name) for word in command)
     hides_status = is_shell and any(map(_TESTS_OR_TRUE.search, command))
     call = Command(id=uuid.uuid4().hex, name=_name(command), hides_status=hides_status)
-    # Until the last step replaces it, this blocks.
+    # Record the command as unfinished first, so that the release is blocked if it never ends.
     unfinished = file.blank.replace(commands=(call,), wrapped=True)
     at_start = file.update(lambda earlier: combine(earlier, unfinished))
     if named_platform(file.blank.platform).system not in (None, _SYSTEMS.get(sys.platform)):
@@ -122,15 +122,15 @@ def test(
                 gpus=gpus.result(wait=not stopped_by),
             )
             # The tests may have deleted the file, and with it the earlier calls.
-            whole = file.update(lambda now: combine(_if_holding(now, call) or at_start, result))
+            whole = file.update(lambda now: combine(_if_it_records(now, call) or at_start, result))
 
     if policy and (names := some(test.name for test in result.failures if test.listable)):
         warn(f"failed, and not excused as a known failure of this target today: {names}.")
-    for message in (*map(str, faults), *_doubts(result), f"wrote {file.summary(whole)}"):
+    for message in (*map(str, faults), *_gate_warnings(result), f"wrote {file.summary(whole)}"):
         warn(message)
     if stopped_by and not status:
         return 128 + stopped_by
-    # The runner may have passed a failure that the reports do not bear out as a known one.
+    # A failure may have been excused as it ran, though the reports do not confirm it as known.
     is_doubted = watched.listed and (result.is_red or call.crashed)
     if policy and not status and (result.failed or is_doubted):
         return 1
@@ -160,14 +160,14 @@ def _reinstalled(
     return hash_distributions(find_distributions(interpreter), interpreter, warn, only=changed)
 
 
-def _if_holding(evidence: Evidence | None, call: Command) -> Evidence | None:
+def _if_it_records(evidence: Evidence | None, call: Command) -> Evidence | None:
     return evidence if evidence and any(own.id == call.id for own in evidence.commands) else None
 
 
 def _with_outcome(evidence: Evidence, *, is_the_test: bool) -> Evidence:
-    """Add a test report that stands for the test command's own exit status, where needed.
+    """Add the command's own exit status to the evidence as a test report, in two cases.
 
-    It is needed if the command itself counts as the one test, or if it failed though no test did.
+    Either the command counts as the one test (`is_the_test`), or it failed though no test did.
     """
     [call] = evidence.commands
     fails = bool(call.exit_status) and not evidence.failed
@@ -179,7 +179,7 @@ def _with_outcome(evidence: Evidence, *, is_the_test: bool) -> Evidence:
     return evidence.replace(reports=(*evidence.reports, report), failures=(failure,) * fails)
 
 
-def _doubts(evidence: Evidence) -> list[str]:
+def _gate_warnings(evidence: Evidence) -> list[str]:
     """List warnings, for the job's log, about evidence that will or may block the release.
 
     Some are conditional, since the test job does not know which projects were staged.

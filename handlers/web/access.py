@@ -29,7 +29,7 @@ CHALLENGE = {"WWW-Authenticate": 'Basic realm="wheelgate", charset="UTF-8"'}
 
 @dataclass(frozen=True)
 class RepositoryView:
-    """A repository that the viewer may see."""
+    """A repository's policy and notices, as the dashboard and /status.json show them."""
 
     name: str
     info: RepositoryInfo | None
@@ -46,7 +46,7 @@ class RepositoryView:
 
 @dataclass(frozen=True)
 class Viewer:
-    """The sender of a request, and what they may see."""
+    """The sender of an HTTP request, with the repositories that they may see."""
 
     context: Context
     has_token: bool
@@ -140,7 +140,7 @@ async def viewer_of(request: web.Request) -> Viewer:
     for name in context.config.repositories:
         info = await context.db.notes.get(policies.REPOSITORIES, name)
         known = await context.names.known(name)
-        # Under an outdated name, only the identity is kept up to date.
+        # After a rename, `info` is no longer refreshed, so `known` says if it is private.
         latest = known if known and known.renamed_to else info
         if trusted or (latest and not latest.private):
             repositories[name] = info

@@ -20,13 +20,15 @@ from bot.work.engine import run_engine
 from bot.work.inbox import Inbox
 from handlers.web import health, metrics, status, webhook
 from handlers.web.dashboard import pages
-from handlers.web.dashboard.wrong import own_pages
+from handlers.web.dashboard.errors import error_pages
 from handlers.web.state import CONTEXT, ENGINE, INBOX
 from handlers.work import FLOWS
 
 
 @dataclass(frozen=True)
 class Server:
+    """A running server: the URL at which it listens, and its `Context`."""
+
     url: str
     context: Context
 
@@ -41,7 +43,7 @@ async def running(
         listener = parts.enter_context(_bind(settings))
         context = await parts.enter_async_context(open_context(settings, clock))
         engine = await parts.enter_async_context(run_engine(context, FLOWS))
-        app = web.Application(client_max_size=webhook.MAX_BODY, middlewares=[own_pages])
+        app = web.Application(client_max_size=webhook.MAX_BODY, middlewares=[error_pages])
         app[CONTEXT], app[ENGINE], app[INBOX] = context, engine, Inbox(context.db.work)
         for part in (webhook, health, metrics, status, pages):
             app.add_routes(part.routes)

@@ -25,8 +25,8 @@ async def status(request: web.Request) -> web.Response:
             "schema_version": 1,
             "generated_at": stamp(viewer.context.now()),
             "repositories": {name: await _repository(viewer, name) for name in viewer.repositories},
-            "parked": [asdict(each) for each in await viewer.parked()],
-            "stuck": [asdict(each) for each in await viewer.stuck()],
+            "parked": [asdict(work) for work in await viewer.parked()],
+            "stuck": [asdict(work) for work in await viewer.stuck()],
         }
     except Unavailable:
         raise web.HTTPServiceUnavailable(text="The database did not answer.\n") from None

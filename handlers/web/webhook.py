@@ -78,7 +78,7 @@ def _verify(body: bytes, signature: str, secrets: Sequence[str]) -> None:
 
 def _event(request: web.Request, body: bytes) -> Event:
     """Parse a webhook request into an `Event`, faster than gidgethub's `Event.from_http`."""
-    name, delivery = (request.headers.get(f"x-github-{each}", "") for each in ("event", "delivery"))
+    name, delivery = (request.headers.get(f"x-github-{key}", "") for key in ("event", "delivery"))
     if not (_TOKEN.fullmatch(name) and _TOKEN.fullmatch(delivery)):
         raise BadInput("X-GitHub-Event or X-GitHub-Delivery is missing or malformed.")
     with suppress(ValueError, KeyError):

@@ -32,7 +32,7 @@ async def history_story(
     """
     runs = _playable_runs(csv_text, name, policy_text, channel)
     refs = sorted({cell.ref for run in runs for cell in run.cells})
-    rig.push_policy(_served(rig, observing(policy_text, channel), channel, refs))
+    rig.push_policy(_local_policy(rig, observing(policy_text, channel), channel, refs))
     recordings = [Recording(run, rig.terms(channel, run.workflow)) for run in runs]
     recordings.sort(key=lambda recording: recording.start)
     rig.clock.advance(recordings[0].start - rig.clock())
@@ -67,8 +67,8 @@ def _playable_runs(csv_text: str, name: str, policy_text: str, channel: str) -> 
     return runs
 
 
-def _served(rig: Rig, policy_text: str, channel: str, refs: list[str]) -> str:
-    """Return the policy's text with the demo's local stores, adding any that the channel lacks."""
+def _local_policy(rig: Rig, policy_text: str, channel: str, refs: list[str]) -> str:
+    """Rewrite a policy to use the demo's local stores, adding any store that the channel lacks."""
     text = rig.localise(policy_text.replace('"file://', '"s3://local'))
     chosen, root = load_policy(text).channels[channel], f"{rig.stores.as_uri()}/"
     axes = "".join(f"{{{axis}}}/" for axis in chosen.matrix)
@@ -79,8 +79,8 @@ def _served(rig: Rig, policy_text: str, channel: str, refs: list[str]) -> str:
         "known_good": known_good,
     }
     urls = {f"{key}_url": rig.index_url + at.removeprefix(root) for key, at in stores.items()}
-    # A ref that was dropped since may still ship. Under scope run, the gate would then ask for it.
-    wanted = [*chosen.refs, *(r for r in refs if r not in chosen.refs and chosen.scope == "cell")]
+    # Add the recorded refs that the policy lacks, unless every run would then have to build them.
+    wanted = list(dict.fromkeys([*chosen.refs, *refs]) if chosen.scope == "cell" else chosen.refs)
     return observing(text, channel, refs=wanted, **stores, **urls)
 
 

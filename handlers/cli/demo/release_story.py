@@ -12,7 +12,7 @@ from bot.releases.explain import tested
 from bot.sandbox.pipeline import Pipeline
 from handlers.cli.demo.rig import Rig, Say
 
-REF, CHANNEL, UNLUCKY = "release/2.14", "nightly", "gfx1151"
+REF, CHANNEL, FAILING = "release/2.14", "nightly", "gfx1151"
 REQUIREMENT = "torch[device-gfx1100]"
 FAILURE = {"test_linalg.py::test_matmul_bfloat16": "AssertionError: tensors are not close"}
 
@@ -32,7 +32,7 @@ async def release_story(rig: Rig, say: Say) -> int:
         assert cell.manifest
         say(f"   Python {cell.python}: built, {len(cell.manifest.files)} wheels staged")
     for cell in reversed(cells):
-        await _test(rig, say, cell, failing=UNLUCKY if cell is cells[-1] else None)
+        await _test(rig, say, cell, failing=FAILING if cell is cells[-1] else None)
 
     say("\n3. The release has only what passed.")
     channel = rig.policy.channels[CHANNEL]

@@ -28,6 +28,8 @@ Say = Callable[[str], object]
 
 
 class Rig:
+    """A wheelgate server, a fake GitHub and local stores, wired together."""
+
     policy: Policy
     server: Server
 
@@ -96,7 +98,7 @@ class Rig:
         """Wait until every webhook is delivered and all work that is due is done."""
         work, deadline = self.context.db.work, time.monotonic() + patience
         await self.github.delivered()
-        # What falls due later is queued by the server's own tick.
+        # Work that becomes due after this call is queued by the server's own timer.
         await work.wake_due()
         while True:
             sent = len(self.github.webhooks.log)
@@ -109,7 +111,7 @@ class Rig:
             await asyncio.sleep(0.02)
 
     async def skip(self, seconds: float) -> None:
-        """Put the clock forward, and wait for the work that falls due."""
+        """Advance the fake clock, and wait for the work that becomes due."""
         await self.settle()
         self.clock.advance(seconds)
         await self.settle()
@@ -135,10 +137,7 @@ class Rig:
         python: str,
         target: Path | None = None,
     ) -> dict[str, str]:
-        """Resolve a requirement with pip, or install it into `target`.
-
-        Return versions by project.
-        """
+        """Resolve a requirement with pip, or install it in `target`. Return versions by project."""
         report = await self.context.blocking(
             pip_install, index_url, [requirement], target, platform=platform, python=python
         )
@@ -167,7 +166,7 @@ async def open_rig(
 
 @asynccontextmanager
 async def _static(folder: Path) -> AsyncIterator[str]:
-    """Serve a folder as a CDN would serve a bucket."""
+    """Serve a folder over HTTP on 127.0.0.1, with `index.html` for directories. Yield its URL."""
 
     async def serve(request: web.Request) -> web.StreamResponse:
         path = (folder / request.match_info["path"]).resolve()

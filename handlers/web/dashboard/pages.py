@@ -32,8 +32,8 @@ from handlers.web.access import (
     is_signed_out,
     viewer_of,
 )
+from handlers.web.dashboard.errors import Link, PageError, UnknownRepository, is_local
 from handlers.web.dashboard.render import HEADERS, address, field_of, page, until_of, with_query
-from handlers.web.dashboard.wrong import Link, Private, Wrong, is_local
 from handlers.web.state import CONTEXT
 
 LISTED_RUNS = 60
@@ -47,8 +47,8 @@ _ASSETS = {
     "install.css": "text/css",
     "install.js": "text/javascript",
 }
-_DETAILS = {"python": r"^(?:python ?)?(\d+\.\d+)(?:\.\d+(?:[abrc]+\d+)?)?", "gpu": r"^(\w+):.*"}
-"""Patterns that shorten pasted values, such as `Python 3.12.3` or `gfx942:xnack-`, to group 1."""
+_SHORT_FORMS = {"python": r"^(?:python ?)?(\d+\.\d+)(?:\.\d+(?:[abrc]+\d+)?)?", "gpu": r"^(\w+):.*"}
+"""Regexes whose group 1 is the useful part of a value like `Python 3.12.3` or `gfx942:xnack-`."""
 
 Page = Callable[[web.Request, Viewer], Awaitable[web.Response]]
 
@@ -63,19 +63,20 @@ def _page(route: str) -> Callable[[Page], Handler]:
             if "until" in request.query and until_of(request) is None:
                 given = request.query["until"][:80]
                 today = [("Show this page as of today", request.rel_url.raw_path)]
-                raise Wrong(f"until must be a date such as 2026-08-14, not “{given}”.", today, 400)
+                message = f"until must be a date such as 2026-08-14, not “{given}”."
+                raise PageError(message, today, 400)
             try:
                 viewer = await viewer_of(request)
                 if not (viewer.repositories or request.match_info) and is_signed_out(request):
                     return await page(request, "sign_in.html", until=None)
                 return await show(request, viewer)
             except web.HTTPUnauthorized:
-                raise Wrong("The token is wrong.", code=401) from None
+                raise PageError("The token is wrong.", code=401) from None
             except BadInput as error:
-                raise Wrong(str(error), code=400) from None
+                raise PageError(str(error), code=400) from None
             except Unavailable:
                 again = [("Try again", request.raw_path)]
-                raise Wrong("The database did not answer.", again, 503) from None
+                raise PageError("The database did not answer.", again, 503) from None
 
         routes.get(route)(handler)
         return handler
@@ -87,18 +88,18 @@ async def _repository(request: web.Request, viewer: Viewer) -> RepositoryView:
     """Read the repository that a URL names. A private one gets the same error as a missing one."""
     name = "{owner}/{name}".format_map(request.match_info).lower()
     if name not in viewer.repositories:
-        raise Private(f"There is no repository {name[:200]} here, or it is private.")
+        raise UnknownRepository(f"There is no repository {name[:200]} here, or it is private.")
     return await viewer.repository(name)
 
 
 def _channel_links(shown: RepositoryView) -> list[Link]:
-    return [(f"Channel {each}", address(shown.name, "channels", each)) for each in shown.channels]
+    return [(f"Channel {name}", address(shown.name, "channels", name)) for name in shown.channels]
 
 
 async def _board(request: web.Request, viewer: Viewer, shown: RepositoryView) -> Board:
     name = request.match_info["channel"]
     if shown.policy is None or name not in shown.channels:
-        raise Wrong(f"{shown.name} has no channel “{name[:80]}”.", _channel_links(shown))
+        raise PageError(f"{shown.name} has no channel “{name[:80]}”.", _channel_links(shown))
     return await read_board(viewer.context, shown.name, name, shown.policy, until_of(request))
 
 
@@ -115,7 +116,8 @@ async def overview(request: web.Request, viewer: Viewer) -> web.Response:
 @_page(_REPOSITORY)
 async def repository(request: web.Request, viewer: Viewer) -> web.Response:
     shown = await _repository(request, viewer)
-    raise Wrong(f"{shown.name} has no page of its own. Choose a channel.", _channel_links(shown))
+    message = f"{shown.name} has no page of its own. Choose a channel."
+    raise PageError(message, _channel_links(shown))
 
 
 @_page(_REPOSITORY + "/channels/{channel}")
@@ -141,7 +143,7 @@ async def family(request: web.Request, viewer: Viewer) -> web.Response:
     if not (view.results or rows or name in board.policy.families):
         hint = suggest(name[:80], board.policy.families)
         back = [(f"Channel {board.name}", address(board.repository, "channels", board.name))]
-        raise Wrong(f"Channel {board.name} has no family “{name[:80]}”. {hint}", back)
+        raise PageError(f"Channel {board.name} has no family “{name[:80]}”. {hint}", back)
     return await page(request, "family.html", board=board, family=name, view=view, rows=rows)
 
 
@@ -150,15 +152,15 @@ async def run(request: web.Request, viewer: Viewer) -> web.Response:
     db, given = viewer.context.db, request.match_info["run"]
     shown = await _repository(request, viewer)
     if not re.fullmatch("[0-9]{1,18}", given):
-        raise Wrong(f"“{given[:80]}” is not the number of a run.", _channel_links(shown))
+        raise PageError(f"“{given[:80]}” is not the number of a run.", _channel_links(shown))
     if (build := await db.runs.first(repository=shown.name, run_id=int(given))) is None:
-        why = [each.reason for each in shown.unclaimed if each.run_id == int(given)]
+        why = [other.reason for other in shown.unclaimed if other.run_id == int(given)]
         message = " ".join([f"wheelgate follows no run {given} of {shown.name}.", *why])
-        raise Wrong(message, _channel_links(shown))
+        raise PageError(message, _channel_links(shown))
     board = None
     if shown.policy and build.channel in shown.channels:
         board = await read_board(viewer.context, shown.name, build.channel, shown.policy)
-    listed = [each for each in board.builds if each.id == build.id] if board else []
+    listed = [other for other in board.builds if other.id == build.id] if board else []
     summary = listed[0] if listed else await asyncio.to_thread(summarise_build, build)
     proposed = await db.notes.get(COMMITS, shown.name, summary.commit) if summary.commit else None
     return await page(
@@ -184,7 +186,7 @@ async def receipt(request: web.Request, viewer: Viewer) -> web.Response:
     is_id = re.fullmatch(r"[\w.+-]{1,1000}", name, re.ASCII)
     promotion = await db.promotions.first(repository=shown.name, id=name) if is_id else None
     if promotion is None or promotion.receipt is None:
-        raise Wrong(f"{shown.name} has no receipt “{name[:80]}”.", _channel_links(shown))
+        raise PageError(f"{shown.name} has no receipt “{name[:80]}”.", _channel_links(shown))
     terms = await policies.frozen_terms(db, await db.builds.get(promotion.build_id))
     return await page(
         request, "receipt.html", receipt=promotion.receipt, yank=promotion.yanked, terms=terms
@@ -242,13 +244,13 @@ def _choice(request: web.Request, options: Options) -> Choice:
         given = request.query.get(name, "").strip()
         if given in known or not given:
             return given
-        short = re.sub(_DETAILS.get(name, "()"), r"\1", given.lower())
+        short = re.sub(_SHORT_FORMS.get(name, "()"), r"\1", given.lower())
         if fitting := [value for value in known if value.lower() == short]:
             return fitting[0]
         kept = {key: value for key, value in request.query.items() if key != name}
         message = f"No policy, release or recent run here names {name} “{given[:80]}”."
         hint = f"Choose from: {words.some(known, 30)}." if known else ""
-        raise Wrong(f"{message} {hint}", [("Choose again", with_query("/install", kept))])
+        raise PageError(f"{message} {hint}", [("Choose again", with_query("/install", kept))])
 
     gpus = [*options.devices, *options.families]
     only = gpus[0] if len(gpus) == 1 else ""
@@ -266,10 +268,10 @@ async def sign_in(request: web.Request) -> web.Response:
     links = [("Sign in", with_query("/sign-in", {"next": back})), ("Go on without it", back)]
     if request.app[CONTEXT].settings.dashboard_token is None:
         message = "This server has no WHEELGATE_DASHBOARD_TOKEN, so nobody can sign in."
-        raise Wrong(message, links[1:], 401)
+        raise PageError(message, links[1:], 401)
     fault = "The token is wrong. " if has_wrong_token(request) else ""
     message = f"{fault}Give any user name, and WHEELGATE_DASHBOARD_TOKEN as the password."
-    raise Wrong(message, links, 401)
+    raise PageError(message, links, 401)
 
 
 @routes.get("/static/{name}")
