@@ -46,8 +46,9 @@ async def build(
         current = await policies.required(context, served)
         policy, chosen = current.policy, pick("channel", channel, current.policy.channels)
         found: set[str] = set()
-        for name in () if refs else chosen.sources:
-            found.update(await heads_of(context, served, policy.sources[name]))
+        if not refs:
+            for name in chosen.sources:
+                found.update(await heads_of(context, served, policy.sources[name]))
         planned: list[Build] = []
         for ref in dict.fromkeys(refs or matrix_refs(policy, chosen, found)):
             request = Selection(

@@ -49,8 +49,7 @@ def gate(
         Path, typer.Option(metavar="DIR", help="A new folder, for what may be released.")
     ],
     workflow: Annotated[
-        str | None,
-        typer.Option(help="Its name in the policy. By default the run's own."),
+        str | None, typer.Option(help="Its name in the policy. By default the run's own.")
     ] = None,
     ref: Annotated[
         str | None, typer.Option(help="The ref that was built. By default the run's own.")
@@ -89,7 +88,8 @@ def gate(
         assert isinstance(facts, RunFacts)
         contents, found = contents_for(terms), {path.name for path in wheels.rglob("*")}
         faults = [cleared.doubt, *unaccounted(needed, Roster(terms, facts))]
-        if any(faults := [*faults, *wrong_for_pypi(cleared, facts, contents, found, tag)]):
+        faults += wrong_for_pypi(cleared, facts, contents, found, tag)
+        if any(faults):
             raise Refused("\n".join(filter(None, faults[:20])))
         draft = draft_of(cleared, terms, channel, policy_hash(text), run, facts)
         cells = [cell.manifests for cell in cleared.cells]

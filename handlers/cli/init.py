@@ -125,7 +125,7 @@ def init(
     --tags, --torch and --torch-index."""
     if not directory.is_dir():
         raise BadInput(f"{directory} is not a directory. Name the repository's checkout.")
-    axes = check.axes(axis or [])
+    axes = check.axes(axis)
     platforms = check.unique(
         partial(check.one_of, "platform", known=PLATFORMS), platforms or ["linux"]
     )

@@ -154,10 +154,9 @@ async def yank(
     """Mark the files of a run or a receipt as yanked, so that pip takes them only if pinned, and
     hold the channel. Nothing is deleted. The reason is public: pip shows it."""
     done = await _set_yanked(receipt, repository, actor, reason, policy_file, on=True)
-    lines = (
-        f"{r.id} is {done.outcome}, and channel {r.channel} is on hold." for r in done.receipts
-    )
-    _say(*lines, "The reason is public: pip shows it to users.", *done.notes)
+    for yanked in done.receipts:
+        _say(f"{yanked.id} is {done.outcome}, and channel {yanked.channel} is on hold.")
+    _say("The reason is public: pip shows it to users.", *done.notes)
 
 
 async def unyank(

@@ -98,9 +98,8 @@ def _family_lines(starter: AppStarter) -> Iterator[str]:
     if "macos" in starter.platforms:
         others = [platform for platform in starter.platforms if platform != "macos"]
         platforms_of |= {f: others for f in starter.families if re.match(r"sm_?\d|gfx|cu", f)}
-        if _APPLE_GPU in platforms_of and len(platforms_of) > 1:
-            platforms_of[_APPLE_GPU] = ["macos"]
-        if not any("macos" in platforms for platforms in platforms_of.values()):
+        has_macos = any("macos" in platforms for platforms in platforms_of.values())
+        if not has_macos or (_APPLE_GPU in platforms_of and len(platforms_of) > 1):
             platforms_of[_APPLE_GPU] = ["macos"]
     for family, platforms in platforms_of.items():
         if runners := {platform: f"{platform}-{family}" for platform in platforms}:

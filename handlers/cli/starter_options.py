@@ -10,6 +10,7 @@ from bot.policy.patterns import placeholders
 from bot.policy.plan import pick
 from bot.policy.values import check_name
 from bot.words import split_names
+from handlers.cli.options import chosen_axes
 from handlers.cli.starter_app import Region
 
 _URL = r"https?://[\w.:-]+(/[\w.~%+/-]*)?"
@@ -62,20 +63,14 @@ def families(families: str) -> list[str]:
     raise BadInput('--families names no family. Write it like "A;B".')
 
 
-def axes(assignments: Iterable[str]) -> dict[str, list[str]]:
-    axes: dict[str, list[str]] = {}
-    for assignment in assignments:
-        name, _, text = assignment.partition("=")
-        values = split_names(text)
-        if not (re.fullmatch(r"[a-z][a-z0-9_]*", name) and values):
-            raise BadInput(
-                "--axis takes a name in lower case and its values, such as cuda=126,130, "
-                f"not {assignment[:80]!r}."
-            )
+def axes(assignments: Iterable[str] | None) -> dict[str, list[str]]:
+    axes = chosen_axes(assignments)
+    for name in axes:
+        if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
+            raise BadInput(f"--axis takes a name in lower case, such as cuda, not {name[:80]!r}.")
         if name in ("platform", "python", "ref"):
             raise BadInput(f"Every matrix has the axis {name}. Give its values with --{name}.")
-        axes[name] = unique(check_name, [*axes.get(name, []), *values])
-    return axes
+    return {name: unique(check_name, values) for name, values in axes.items()}
 
 
 def torch(version: str | None, axes: Mapping[str, Sequence[str]]) -> str | None:

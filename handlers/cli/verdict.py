@@ -9,7 +9,6 @@ from typing import Annotated
 import typer
 
 from bot.builds import verdicts
-from bot.builds.verdicts import as_json as verdict_json
 from bot.doctor.mending import mended_patterns
 from bot.errors import BadInput
 from bot.files import MIB, read_text
@@ -65,7 +64,7 @@ def verdict(
     )
     if as_json:
         more = {"mended": mended, "artifacts_read": facts.artifacts is not None}
-        options.print_json(verdict_json(result) | more)
+        options.print_json(verdicts.as_json(result) | more)
     else:
         show_verdict(result, caveats(result, result.cells, terms.workflow), mended)
         if result.jobs_alone:
@@ -105,11 +104,8 @@ def _with_cells(terms: Terms, facts: RunFacts, refs: Sequence[str], python: Sequ
         matrix = {name: {cell.values[name] for cell in named} for name in channel.matrix}
         seen = seen.replace(matrix=matrix)
     wanted = refs or {cell.ref for cell in named} or channel.refs
-    cells = [
-        cell
-        for cell in all_cells(seen, terms.workflow.platforms, wanted)
-        if terms.expect(cell).families
-    ]
+    matrix_cells = all_cells(seen, terms.workflow.platforms, wanted)
+    cells = tuple(cell for cell in matrix_cells if terms.expect(cell).families)
     # With one ref, this is the run that a dispatch or a tag starts.
     ref = refs[0] if builds_one_ref and len(refs) == 1 else None
     if ship_together:
@@ -117,7 +113,7 @@ def _with_cells(terms: Terms, facts: RunFacts, refs: Sequence[str], python: Sequ
         channel = channel.replace(
             python=terms.channel.python, refs=terms.channel.refs or channel.refs
         )
-    return Terms(terms.policy, channel, terms.workflow, tuple(cells), ref)
+    return Terms(terms.policy, channel, terms.workflow, cells, ref)
 
 
 def show_verdict(

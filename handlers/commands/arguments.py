@@ -26,6 +26,7 @@ _REMARK = re.compile(
 )
 _DASHES = "(?:--|[\u2013\u2014])"
 _RECEIPT = re.compile(r"\d+-[0-9a-f]{8}\b")
+_SHA = re.compile(r"[0-9a-fA-F]{7,64}")
 _RUN = re.compile(r"(?:https?://\S+/actions/runs/)?(\d{1,18})(?:[/?]\S*)?", re.ASCII)
 
 
@@ -77,7 +78,8 @@ def parse(
                 found.add_axis(axis, value, axes[axis])
             continue
         if given and key not in keys:
-            found.settings[_variable(given, takes, policy)] = check_setting(",".join(values))
+            variable = _variable(given, takes, policy, others=[*keys, *axes])
+            found.settings[variable] = check_setting(",".join(values))
             continue
         for value in values:
             if not key and (axis := _axis_of(value, axes, policy)):
@@ -111,11 +113,8 @@ def _axis_of(word: str, axes: Mapping[str, Collection[str]], policy: Policy) -> 
     fitting = [axis for axis, values in axes.items() if word in values]
     channels = policy.channels.values()
     named = any(_named(kind, word, policy) for kind in ("channel", "family", "platform"))
-    if (
-        not fitting
-        or named
-        or any(word in c.python or channel_has(policy, c, word) for c in channels)
-    ):
+    is_python_or_ref = any(word in c.python or channel_has(policy, c, word) for c in channels)
+    if not fitting or named or is_python_or_ref:
         return None
     if fitting[1:]:
         raise BadInput(f"Several axes have the value {word}. Write it like {fitting[0]}={word}.")
@@ -150,21 +149,19 @@ def _named(kind: str, word: str, policy: Policy) -> str | None:
     return fitting[0] if len(fitting) == 1 else None
 
 
-def _variable(name: str, takes: Sequence[str], policy: Policy) -> str:
+def _variable(name: str, takes: Sequence[str], policy: Policy, others: Sequence[str]) -> str:
     tables = [policy.variables, *(channel.variables for channel in policy.channels.values())]
     variables = [name for table in tables for name in table if "variable" in takes]
     if found := _policy_spelling(name, variables):
         return found
-    keys = [key for key in takes if key != "variable"]
-    keys += values_of(c.matrix for c in policy.channels.values()) if "python" in takes else ()
-    raise BadInput(f"Unknown argument {name[:80]!r}. {suggest(name, [*keys, *variables])}")
+    raise BadInput(f"Unknown argument {name[:80]!r}. {suggest(name, [*others, *variables])}")
 
 
 def _kind_of(word: str, takes: Sequence[str], policy: Policy, heads: Collection[str]) -> str:
     for_pulls = pull_channels(policy) if heads and "ref" in takes else {}
     if word not in for_pulls and any(channel_has(policy, c, word) for c in for_pulls.values()):
         return "ref"
-    is_sha = re.fullmatch(r"[0-9a-fA-F]{7,64}", word)
+    is_sha = _SHA.fullmatch(word)
     fits = {kind: _named(kind, word, policy) for kind in takes}
     guesses = {
         "commit": is_sha and (not word.isdigit() or any(h.startswith(word) for h in heads)),
@@ -172,12 +169,9 @@ def _kind_of(word: str, takes: Sequence[str], policy: Policy, heads: Collection[
         "python": re.fullmatch(r"(?i)(py(thon)?)?3\.\d+t?", word),
         "ref": "/" in word or any(channel_has(policy, c, word) for c in policy.channels.values()),
     }
-    if kind := next(
-        (k for k, fit in (*fits.items(), *guesses.items()) if fit and k in takes), None
-    ):
-        return kind
-    if is_sha and "commit" in takes:
-        return "commit"
+    for kind, fit in (*fits.items(), *guesses.items(), ("commit", is_sha)):
+        if fit and kind in takes:
+            return kind
     if _named("family", word, policy):
         raise BadInput(f"This command is for whole runs, so it takes no family such as {word!r}.")
     names = [name for kind in takes for name in _known(kind, policy) or ()]
@@ -196,7 +190,7 @@ def _checked(kind: str, value: str, policy: Policy) -> str:
         return check_python(re.sub(r"^py(thon)?", "", value.lower()))
     if kind == "run" and (run := _RUN.fullmatch(value)):
         return run[1]
-    if kind == "commit" and re.fullmatch(r"[0-9a-fA-F]{7,64}", value):
+    if kind == "commit" and _SHA.fullmatch(value):
         return value.lower()
     if kind in ("run", "commit"):
         form = "a run's id or URL" if kind == "run" else "a commit's SHA of at least 7 digits"
@@ -217,10 +211,8 @@ def _onward(text: str, policy: Policy) -> Arguments | None:
         return None
     name, word = (found[n].strip(QUOTES + ",;:.!") for n in (1, 3))
     run, channel = _RUN.fullmatch(name), _policy_spelling(word, policy.channels)
-    if not (
-        _RECEIPT.match(name)
-        or (run and (found[2] or (channel and policy.channels[channel].takes_from)))
-    ):
+    is_onward = found[2] or (channel and policy.channels[channel].takes_from)
+    if not (_RECEIPT.match(name) or (run and is_onward)):
         return None
     values = {"receipt": [run[1] if run else name], "to": [_checked("channel", word, policy)]}
     return Arguments(values, reason=_reason(found[4]))

@@ -178,11 +178,7 @@ async def retry(cmd: Invocation, arguments: Arguments) -> str:
     for run in builds:
         try:
             when = await ask_retry(
-                cmd.context,
-                run,
-                actor=cmd.call.actor,
-                request_id=cmd.request_id,
-                families=families,
+                cmd.context, run, actor=cmd.call.actor, request_id=cmd.request_id, families=families
             )
         except (Refused, BadInput) as refusal:
             if run.id in chosen.noted:

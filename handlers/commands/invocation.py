@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from bot import markdown as md
-from bot.builds.model import Build, RunRecord, verdict_of
+from bot.builds.model import IN_FLIGHT, Build, RunRecord, verdict_of
 from bot.builds.policies import InForce
 from bot.errors import BadInput, Refused, suggest
 from bot.github.model import Proposal
@@ -122,8 +122,7 @@ class Invocation:
     def _is_about_pull(self, arguments: Arguments) -> bool:
         """Tell if the command is about the pull request, and not a run or a release channel."""
         channel = arguments.one("channel")
-        elsewhere = arguments.one("run") or (channel and channel not in pull_channels(self.policy))
-        return not elsewhere
+        return not arguments.one("run") and (not channel or channel in pull_channels(self.policy))
 
     def _fits(self, build: RunRecord, arguments: Arguments, channel: str | None) -> bool:
         workflow, verdict = self.policy.workflows.get(build.workflow), verdict_of(build)
@@ -158,7 +157,7 @@ class Invocation:
         )
         newest: dict[object, RunRecord] = {}
         for build in found:
-            unfinished = build.state in ("queued", "sending", "running")
+            unfinished = build.state in ("queued", *IN_FLIGHT)
             key = (build.workflow, build.cells, isinstance(build, Build) and build.request.custom)
             newest.setdefault(build.id if unfinished and key in newest else key, build)
         return list(newest.values())

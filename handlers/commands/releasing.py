@@ -41,10 +41,8 @@ async def _run_to_promote(cmd: Invocation, arguments: Arguments) -> int:
         runs = list(dict.fromkeys(promotion.run_id for promotion in waiting))
     # A number in the reason may be the run that was meant.
     if len(runs) != 1 or any(map(str.isdigit, arguments.reason)):
-        waiting_runs = (
-            f" These wait for approval: {words.some(map(str, runs), 10)}." if runs else ""
-        )
-        raise BadInput(f"Name the run to promote first, by its id or URL.{waiting_runs}")
+        hint = f" These wait for approval: {words.some(map(str, runs), 10)}." if runs else ""
+        raise BadInput(f"Name the run to promote first, by its id or URL.{hint}")
     return runs[0]
 
 

@@ -154,14 +154,11 @@ def discarded(done: Discarded) -> str:
 def yanked(done: YankResult, *, yanked: bool) -> str:
     ids = ", ".join(md.code(receipt.id) for receipt in done.receipts)
     runs = words.some(dict.fromkeys(str(receipt.run_id) for receipt in done.receipts))
-    what = (
-        f"Receipts {ids} of run {runs} are"
-        if done.receipts[1:]
-        else f"Receipt {ids} of run {runs} is"
-    )
+    several = len(done.receipts) > 1
+    noun, verb, its = ("Receipts", "are", "their") if several else ("Receipt", "is", "its")
+    what = f"{noun} {ids} of run {runs} {verb}"
     channels = dict.fromkeys(receipt.channel for receipt in done.receipts)
     resume = " and ".join(md.code(f"/wheelgate resume {name}") for name in channels)
-    its = "their" if done.receipts[1:] else "its"
     if yanked:
         line = f"{what} {done.outcome}. {its.title()} channel is on hold until {resume}."
     else:

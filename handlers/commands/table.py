@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import get_args
+from typing import cast, get_args
 
 from bot import markdown as md
 from bot.errors import BadInput, Refused, suggest
@@ -25,8 +25,7 @@ class Command:
     """Runs the command and returns the reply. None for `help`, which needs no policy."""
 
     def role(self, roles: Commands) -> Role:
-        role: Role = getattr(roles, self.name)
-        return role
+        return cast(Role, getattr(roles, self.name))
 
     def permit(self, roles: Commands, actor: str, role: Role | None) -> None:
         if role is None or ROLES.index(role) < ROLES.index(self.role(roles)):

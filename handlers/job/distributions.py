@@ -78,7 +78,7 @@ class Distribution:
                         fields[found[1].lower()] = found[2]
         except (OSError, ValueError):
             pass
-        name, version = (_printable(fields[key]) for key in ("name", "version"))
+        name, version = (text.encode(errors="replace").decode() for text in fields.values())
         return canonicalize_name(name), version
 
     @property
@@ -89,16 +89,15 @@ class Distribution:
     @cached_property
     def recorded(self) -> frozenset[str]:
         """The paths in the project's RECORD file, normalised and relative to the folder `site`."""
-        record = self.record
         try:
-            if os.path.getsize(record) > MAX_RECORD:
-                raise UnprovenInstall(f"{record} is over the limit of {MAX_RECORD // MIB} MiB")
-            with open(record, encoding="utf-8-sig", errors="replace", newline="") as stream:
+            if os.path.getsize(self.record) > MAX_RECORD:
+                raise UnprovenInstall(f"{self.record} is over the limit of {MAX_RECORD // MIB} MiB")
+            with open(self.record, encoding="utf-8-sig", errors="replace", newline="") as stream:
                 return frozenset(self._relative(row[0]) for row in csv.reader(stream) if row)
         except (FileNotFoundError, NotADirectoryError):
             raise UnprovenInstall(f"{self.info} has no RECORD") from None
         except (OSError, ValueError, csv.Error) as error:
-            raise UnprovenInstall(f"{record} is unreadable ({error})") from None
+            raise UnprovenInstall(f"{self.record} is unreadable ({error})") from None
 
     @property
     def project(self) -> str:
@@ -281,7 +280,3 @@ def _unowned_code(site: str, paths: Sequence[str], owned: Collection[str]) -> It
             for name in names:
                 if os.path.normcase(path := f"{inner}/{name}") not in owned and is_code(name):
                     yield path
-
-
-def _printable(text: str) -> str:
-    return text.encode(errors="replace").decode()

@@ -104,12 +104,12 @@ def has_token(request: web.Request) -> bool:
     if token is None:
         return False
     scheme, _, given = header.partition(" ")
-    if scheme.lower() == "bearer":
-        return _same(given.strip(), token)
+    is_bearer = scheme.lower() == "bearer"
     try:
-        return _same(BasicAuth.decode(header, "utf-8").password, token)
+        given = given.strip() if is_bearer else BasicAuth.decode(header, "utf-8").password
     except ValueError:
         return False
+    return hmac.compare_digest(given.encode(errors="replace"), token.encode(errors="replace"))
 
 
 def is_signed_out(request: web.Request) -> bool:
@@ -122,10 +122,6 @@ def is_signed_out(request: web.Request) -> bool:
 
 def has_wrong_token(request: web.Request) -> bool:
     return "Authorization" in request.headers and is_signed_out(request)
-
-
-def _same(given: str, token: str) -> bool:
-    return hmac.compare_digest(given.encode(errors="replace"), token.encode(errors="replace"))
 
 
 async def viewer_of(request: web.Request) -> Viewer:

@@ -1,12 +1,9 @@
 """GET /metrics, in Prometheus's text format."""
 
 import asyncio
-from collections.abc import Iterator
-from dataclasses import dataclass
 
 import prometheus_client
 from aiohttp import web
-from prometheus_client.core import GaugeMetricFamily
 
 from bot.builds.model import IN_FLIGHT
 from bot.errors import Unavailable
@@ -18,24 +15,18 @@ from handlers.web.state import CONTEXT
 routes = web.RouteTableDef()
 
 
-@dataclass
-class _Gauges:
-    values: dict[str, tuple[str, float]]
-
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        for name, (meaning, value) in self.values.items():
-            yield GaugeMetricFamily(f"wheelgate_{name}", meaning, value)
-
-
 @routes.get("/metrics")
 async def metrics(request: web.Request) -> web.Response:
     try:
         shared = await asyncio.wait_for(_shared(request.app[CONTEXT]), PATIENCE_SECONDS)
     except (Unavailable, TimeoutError):
         shared = {}
-    gauges = _Gauges({"database_up": ("Whether the database answered.", bool(shared))} | shared)
+    gauges = {"database_up": ("Whether the database answered.", bool(shared))} | shared
+    registry = prometheus_client.CollectorRegistry()
+    for name, (meaning, value) in gauges.items():
+        prometheus_client.Gauge(f"wheelgate_{name}", meaning, registry=registry).set(value)
     return web.Response(
-        body=prometheus_client.generate_latest() + prometheus_client.generate_latest(gauges),
+        body=prometheus_client.generate_latest() + prometheus_client.generate_latest(registry),
         headers={"Content-Type": prometheus_client.CONTENT_TYPE_PLAIN_0_0_4},
     )
 

@@ -27,15 +27,11 @@ _SIGNATURE = re.compile(r"sha256=[0-9a-f]{64}")
 routes = web.RouteTableDef()
 
 
-class _Unsigned(Exception):
-    pass
-
-
 @routes.post("/webhook")
 async def webhook(request: web.Request) -> web.Response:
     try:
         status, text = await _receive(request)
-    except _Unsigned:
+    except web.HTTPUnauthorized:
         status, text = 401, "X-Hub-Signature-256 is missing or does not match."
     except web.HTTPRequestEntityTooLarge:
         status, text = 413, f"The body is larger than {MAX_BODY // MIB} MiB."
@@ -59,7 +55,7 @@ async def _receive(request: web.Request) -> tuple[int, str]:
         raise web.HTTPRequestEntityTooLarge(MAX_BODY, request.content_length or 0)
     # gidgethub would also take SHA-1, and fails on a signature that is not ASCII.
     if not _SIGNATURE.fullmatch(signature := request.headers.get("x-hub-signature-256", "")):
-        raise _Unsigned
+        raise web.HTTPUnauthorized
     _verify(body := await request.read(), signature, context.settings.webhook_secrets)
     event = _event(request, body)
     wake = await route(event, context.config, context.app.id, context.names.served_as)
@@ -73,7 +69,7 @@ def _verify(body: bytes, signature: str, secrets: Sequence[str]) -> None:
     for secret in secrets:
         with suppress(gidgethub.ValidationFailure):
             return validate_event(body, signature=signature, secret=secret)
-    raise _Unsigned
+    raise web.HTTPUnauthorized
 
 
 def _event(request: web.Request, body: bytes) -> Event:

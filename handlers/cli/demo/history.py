@@ -1,6 +1,8 @@
 """Implements `wheelgate demo --history`: replays recorded runs as webhooks to the server."""
 
 import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from bot import words
@@ -8,7 +10,12 @@ from bot.builds import verdicts
 from bot.errors import BadInput, Refused
 from bot.gate.terms import Terms
 from bot.history.recorded import RecordedRun, read_runs
+from bot.history.replay import OfferedCell
+from bot.history.report import known_good_lines
 from bot.index.records import receipts
+from bot.known_good import indexes, listing
+from bot.known_good.model import Entry
+from bot.known_good.site import Site
 from bot.policy.cell import Cell
 from bot.policy.load import load_policy
 from bot.policy.patterns import fill
@@ -18,8 +25,8 @@ from bot.releases import install
 from bot.releases.model import PROMOTION_STATES
 from bot.sandbox.history import Recording, observing
 from bot.sandbox.wheels import PLATFORM_TAGS
+from bot.wheels.metadata import parse_name
 from bot.wheels.receipt import CellRecord
-from handlers.cli.demo.history_offers import offers_story
 from handlers.cli.demo.rig import Rig, Say
 
 
@@ -46,10 +53,10 @@ async def history_story(
     found = await rig.context.blocking(receipts, rig.policy.channels[channel].destination)
     shipped = [(c, rig.terms(channel, workflows[r.run_id])) for r in found for c in r.cells]
     shipped.sort(key=lambda pair: (pair[0].platform, pair[0].ref, pair[0].python))
-    for line in await asyncio.gather(*(_resolve(rig, *pair) for pair in shipped)):
+    for line in await asyncio.gather(*(_resolve_release(rig, *pair) for pair in shipped)):
         say(line)
     promoted = [Cell.of(record).fields for record, _ in shipped]
-    known_good = await offers_story(rig, say, channel, runs)
+    known_good = await _report_known_good(rig, say, channel, runs)
     return {"cells": cells, "promoted": promoted, "known_good": known_good}
 
 
@@ -102,7 +109,7 @@ async def _play(rig: Rig, say: Say, recording: Recording) -> int:
     return sum(cell in judged or recording.terms.excludes(cell) for cell in set(record.cells))
 
 
-async def _resolve(rig: Rig, cell: CellRecord, terms: Terms) -> str:
+async def _resolve_release(rig: Rig, cell: CellRecord, terms: Terms) -> str:
     """Check that pip resolves a released cell's install command, and return a line about it."""
     family = max(cell.targets, key=lambda target: target.outcome == "passed").family
     requirement = "==".join(install.of_release(cell, terms, family)[0].label.split()[:2])
@@ -111,4 +118,47 @@ async def _resolve(rig: Rig, cell: CellRecord, terms: Terms) -> str:
     return (
         f"Released {Cell.of(cell).label}: "
         f"pip resolves {requirement} to {words.count(len(versions), 'wheel')}."
+    )
+
+
+async def _report_known_good(
+    rig: Rig, say: Say, channel: str, runs: Sequence[RecordedRun]
+) -> list[dict[str, Any]]:
+    """Print the builds in the known-good indexes, and return them in `replay --json` format."""
+    site, nights = Site(rig.policy, channel), {run.id: run.night for run in runs}
+    stored = await rig.context.blocking(indexes.read_all, site)
+    entries = listing.by_age(e for index in stored.values() for e in listing.listed(index))
+    families: dict[tuple[int, Cell], list[str]] = defaultdict(list)
+    for entry in reversed(entries):
+        families[entry.run_id, entry.cell].append(entry.family)
+    cells = [
+        OfferedCell(night=nights[run], run_id=run, families=tuple(sorted(names)), **cell.fields)
+        for (run, cell), names in families.items()
+    ]
+    cells.sort(key=lambda cell: (cell.night, cell.run_id, cell.label))
+    latest = {(site.index(entry), entry.platform): entry for entry in reversed(entries)}
+    resolved = await asyncio.gather(
+        *(_resolve_known_good(rig, site, latest[key]) for key in sorted(latest))
+    )
+    for line in (*known_good_lines(cells), *resolved):
+        say(line)
+    return [cell.model_dump(mode="json") for cell in cells]
+
+
+async def _resolve_known_good(rig: Rig, site: Site, entry: Entry) -> str:
+    """Check that pip picks a known-good build when given its version without `+local`."""
+    host = parse_name(entry.files[0].name)
+    assert host
+    extra = site.policy.workflows[entry.workflow].device_extra
+    family = site.policy.families.get(entry.family)
+    devices = family.devices if family else ()
+    extras = f"[{fill(extra, {'device': devices[0]})}]" if extra and devices else ""
+    requirement = f"{host.project}{extras}=={host.version.public}"
+    index = site.index_url(entry)
+    versions = await rig.pip(index, requirement, platform=entry.platform, python=entry.python)
+    if versions[host.project] != str(host.version):
+        raise Refused(f"{index} gave pip {versions[host.project]}, and not {host.version}.")
+    return (
+        f"Known-good on {entry.family}, {entry.label}: "
+        f"pip resolves {requirement} to {host.version}, in {words.count(len(versions), 'wheel')}."
     )

@@ -4,8 +4,8 @@ import asyncio
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import date, timedelta
-from functools import cache, partial
-from importlib.resources import files
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from aiohttp import web
@@ -59,6 +59,7 @@ def _page(route: str) -> Callable[[Page], Handler]:
     """Decorate a page's handler: register its route, pass it the viewer, and render its errors."""
 
     def register(show: Page) -> Handler:
+        @routes.get(route)
         async def handler(request: web.Request) -> web.Response:
             if "until" in request.query and until_of(request) is None:
                 given = request.query["until"][:80]
@@ -78,7 +79,6 @@ def _page(route: str) -> Callable[[Page], Handler]:
                 again = [("Try again", request.raw_path)]
                 raise PageError("The database did not answer.", again, 503) from None
 
-        routes.get(route)(handler)
         return handler
 
     return register
@@ -275,13 +275,8 @@ async def sign_in(request: web.Request) -> web.Response:
 
 
 @routes.get("/static/{name}")
-async def asset(request: web.Request) -> web.Response:
+async def asset(request: web.Request) -> web.FileResponse:
     if (name := request.match_info["name"]) not in _ASSETS:
         raise web.HTTPNotFound
-    headers = HEADERS | {"Cache-Control": "max-age=300"}
-    return web.Response(text=_asset(name), content_type=_ASSETS[name], headers=headers)
-
-
-@cache
-def _asset(name: str) -> str:
-    return (files("handlers.web.dashboard") / "static" / name).read_text("utf-8")
+    headers = {"Cache-Control": "max-age=300", "Content-Type": f"{_ASSETS[name]}; charset=utf-8"}
+    return web.FileResponse(Path(__file__).with_name("static") / name, headers=HEADERS | headers)
