@@ -50,12 +50,17 @@ def verdict(
         names = options.pick_families("--families", families, policy.families)
         chosen = chosen.replace(families=tuple(names))
     terms = Terms(policy, chosen, pick("workflow", workflow, workflows_of(policy, chosen)))
-    facts = _facts(run, terms)
+    if is_url := run.startswith(("https://", "http://")):
+        from handlers.cli.remote import fetch_facts  # aiohttp is slow to load.
+
+        facts = fetch_facts(run, terms.workflow.file)
+    else:
+        facts = saved_facts(read_text(Path(run), MAX_JOB_LIST), run)
     if facts.artifacts is None and not terms.names_jobs:
-        raise BadInput(
-            f"A job list holds no records, so workflow '{workflow}' needs build_job and test_job "
-            "to be judged by it. Give the run's URL instead."
-        )
+        needs = f"workflow '{workflow}' needs build_job and test_job to be judged by its jobs."
+        if is_url:
+            raise BadInput(f"Run {facts.run_id} has no records, so {needs}")
+        raise BadInput(f"A job list holds no records, so {needs} Give the run's URL instead.")
     began = min((job.started_at for job in facts.jobs if job.started_at), default=datetime.now(UTC))
     terms = _with_cells(terms, facts, refs or (), python or ())
     result = judge(replace(terms, day=began.astimezone(UTC).date()), facts)
@@ -70,14 +75,6 @@ def verdict(
         if result.jobs_alone:
             typer.echo("This is about the jobs alone. A release also needs the jobs' records.")
     raise typer.Exit(options.EXIT[result.state])
-
-
-def _facts(run: str, terms: Terms) -> RunFacts:
-    if not run.startswith(("https://", "http://")):
-        return saved_facts(read_text(Path(run), MAX_JOB_LIST), run)
-    from handlers.cli.remote import fetch_facts  # aiohttp is slow to load.
-
-    return fetch_facts(run, terms.workflow.file)
 
 
 def _with_cells(terms: Terms, facts: RunFacts, refs: Sequence[str], python: Sequence[str]) -> Terms:
