@@ -7,10 +7,7 @@ TOLERANCE_SECONDS = 60
 
 
 class ForwardClock:
-    """A monotonic view of another clock, which skips its backward steps.
-
-    Use it only for durations.
-    """
+    """Wraps a clock so that its time never goes backwards. Use it only for durations."""
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock, self._last, self._skipped = clock, clock(), 0.0

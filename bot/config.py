@@ -17,7 +17,7 @@ from bot.policy.values import Name, RepositorySlug, StoreUrl
 
 EventType = Literal["released", "yanked", "held", "blocked", "stale"]
 MAX_RECEIVERS = 8
-"""The most notification receivers: half of a replica's workers, so hung ones cannot block all."""
+"""The limit on receivers. It is half of a server's workers, so hung receivers leave some free."""
 
 
 class RepositoryConfig(Table):

@@ -66,7 +66,7 @@ class LineProblem:
 
 
 class DocumentError(BadInput):
-    """An error that lists up to `MAX_PROBLEMS` problems of one file. Its message is the first."""
+    """Holds up to `MAX_PROBLEMS` problems of one file. The error's message shows the first."""
 
     def __init__(self, name: str, problems: list[LineProblem]) -> None:
         self.found = problems
@@ -123,7 +123,7 @@ def validated(model: type[T], values: Mapping[str, Any], text: str, name: str) -
 
 
 def refuse(text: str, name: str, faults: Iterable[tuple[KeyPath, str]]) -> None:
-    """Raise DocumentError if `faults` yields any. Stops reading once it is past `MAX_PROBLEMS`."""
+    """Raise DocumentError if there are any faults, reading at most `MAX_PROBLEMS` + 1 of them."""
     if found := list(islice(faults, MAX_PROBLEMS + 1)):
         raise located(text, name, found)
 

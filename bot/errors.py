@@ -43,7 +43,7 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 
 def _candidates(name: str, known: list[str]) -> list[str]:
-    """Narrow a long list to the names that start or end most like this one: comparing is slow."""
+    """Shorten a long list to the names that start or end most like `name`, to bound the work."""
     effort = len(name) * sum(map(len, known))
     if effort <= _EFFORT:
         return known

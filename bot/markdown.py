@@ -21,6 +21,7 @@ def plain(value: str, limit: int = 600) -> str:
 
 
 def text(value: str, limit: int = 600) -> str:
+    """Escape untrusted text as one line that adds no markup, mention or link."""
     return _MARKUP.sub(r"\\\g<0>", _TRIGGER.sub("\\g<0>\u200b", plain(value, limit)))
 
 
@@ -51,7 +52,7 @@ def paragraphs(*parts: str | None) -> str:
 
 
 def section(heading: str, body: str) -> str:
-    """A heading and its body, or nothing if the body is empty."""
+    """Format a heading and its body, or return "" if the body is empty."""
     return body and paragraphs(f"### {heading}", body)
 
 

@@ -14,10 +14,7 @@ P = TypeVar("P", bound="Plain")
 
 
 class _FailFast:
-    """An annotation that makes pydantic stop at a collection's first bad entry.
-
-    It works without importing pydantic.
-    """
+    """Makes pydantic stop at a collection's first bad entry, without importing pydantic here."""
 
     def __get_pydantic_core_schema__(self, source: object, handler: Callable[..., Any]) -> Any:
         return {**handler(source), "fail_fast": True}
@@ -25,7 +22,7 @@ class _FailFast:
 
 Many = Annotated[tuple[T, ...], _FailFast()]
 ByName = Annotated[dict[str, T], _FailFast()]
-"""A dict with string keys. Like `Many`, it fails at its first bad entry, to save memory."""
+"""A dict with string keys. Validation stops at the first bad entry, to save memory."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

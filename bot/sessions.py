@@ -1,4 +1,4 @@
-"""The one place that makes aiohttp sessions for outgoing calls."""
+"""Creating the aiohttp sessions for all outgoing calls."""
 
 import aiohttp
 from yarl import URL

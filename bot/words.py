@@ -10,6 +10,7 @@ def count(number: int, noun: str, plural: str = "") -> str:
 
 
 def some(names: Iterable[str], limit: int = 3) -> str:
+    """Join the first `limit` distinct names, and count the rest: "a, b, c and 2 more"."""
     listed = list(dict.fromkeys(names))
     more = f" and {len(listed) - limit} more" if len(listed) > limit else ""
     return ", ".join(listed[:limit]) + more

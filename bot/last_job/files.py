@@ -5,6 +5,7 @@ import os
 import shutil
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
@@ -27,8 +28,8 @@ class Output:
     """
 
     def __init__(self, to: Path) -> None:
-        fixed = next((n for n, x in enumerate(to.parts) if PLACEHOLDER.search(x)), len(to.parts))
-        self.folder, self._within = Path(*to.parts[:fixed]).resolve(), "/".join(to.parts[fixed:])
+        fixed = list(takewhile(lambda part: not PLACEHOLDER.search(part), to.parts))
+        self.folder, self._within = Path(*fixed).resolve(), "/".join(to.parts[len(fixed) :])
         if self.folder.is_file() or any(self.folder.glob("*")):
             raise BadInput(f"{self.folder} is not an empty folder. Give --to a new one.")
         self.receipt = self.folder.with_name(f"{self.folder.name}.receipt.json")
@@ -43,9 +44,9 @@ class Output:
                 found, new = Path(scratch, "found"), Path(scratch, "new")
                 new.mkdir()
                 destination = Destination(f"{new.as_uri()}/{self._within}", "flat")
-                plan = prepare(_collect(cells, wheels, found), destination, contents, _Found)
+                plan = prepare(_collect(cells, wheels, found), destination, contents, _HashedFolder)
                 if plan.problems:
-                    raise Refused("\n".join(each.message for each in plan.problems[:20]))
+                    raise Refused("\n".join(problem.message for problem in plan.problems[:20]))
                 if plan.waiting:
                     raise Unavailable("\n".join(plan.waiting[:20]))
                 receipt = _lay_out(plan, draft, found, new, split=bool(contents.pypi))
@@ -68,11 +69,8 @@ class Output:
             raise
 
 
-class _Found(DirectoryStore):
-    """A store over a scratch folder that is named after the SHA-256 of the file in it.
-
-    The checksum is read from the folder's name, so the file is not hashed again.
-    """
+class _HashedFolder(DirectoryStore):
+    """A scratch folder with one file, as a store. The folder's name gives the file's SHA-256."""
 
     def stat(self, key: str) -> Info:
         return Info((self.root / key).stat().st_size, self.root.name, checksum=self.root.name)
@@ -92,9 +90,9 @@ def _collect(
     for path in filter(Path.is_file, sorted(wheels.rglob("*"))):
         by_size[path.stat().st_size].append(path)
 
-    def take(file: StagedFile) -> str | None:
+    def link_by_hash(file: StagedFile) -> str | None:
         target = found / file.sha256 / file.name
-        for path in sorted(by_size[file.size], key=lambda each: each.name != file.name):
+        for path in sorted(by_size[file.size], key=lambda path: path.name != file.name):
             _link(path, target)
             with target.open("rb") as content:
                 if hashlib.file_digest(content, "sha256").hexdigest() == file.sha256:
@@ -112,8 +110,10 @@ def _collect(
         )
         return manifest.replace(location=manifest.build_label, files=tuple(files))
 
-    wanted = {(x.sha256, x.name): x for cell in cells for each in cell for x in each.files}
-    if missing := list(filter(None, in_parallel(take, wanted.values(), os.cpu_count() or 1))):
+    staged = (file for cell in cells for manifest in cell for file in manifest.files)
+    wanted = {(file.sha256, file.name): file for file in staged}
+    results = in_parallel(link_by_hash, wanted.values(), os.cpu_count() or 1)
+    if missing := list(filter(None, results)):
         raise Refused("\n".join(missing[:20]))
     return [list(map(moved, cell)) for cell in cells]
 

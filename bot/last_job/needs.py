@@ -23,9 +23,10 @@ class NeededJob:
     names: Sequence[str]
     """Patterns for the job's names in GitHub's job list.
 
-    They include the job that calls its reusable workflow, which GitHub lists instead if skipped.
+    For a job of a reusable workflow they also match the calling job, which GitHub lists in its
+    place if the call is skipped.
     """
-    shares: bool
+    stages_shared: bool
 
     def is_named(self, name: str) -> bool:
         return matches_any(self.names, name)
@@ -42,7 +43,7 @@ def needed_jobs(
             plain, _, cut = names
             for inner in needed_jobs(definitions, job.calls, definitions[job.calls].jobs):
                 nested = [f"{outer} / {name}" for outer in names for name in inner.names]
-                yield NeededJob(f"{title} / {inner.title}", [plain, cut, *nested], inner.shares)
+                yield replace(inner, title=f"{title} / {inner.title}", names=[plain, cut, *nested])
         else:
             scripts = (step.get("run", "") for step in job.steps)
             shares = any(STAGES.search(script) and "--shared" in script for script in scripts)
@@ -62,7 +63,7 @@ def unaccounted(needed: Iterable[NeededJob], roster: Roster) -> Iterator[str]:
             continue
         if not any(job.is_named(listed.job.name) for listed in roster.jobs):
             yield f"Job '{job.title}' never began, as with an empty matrix. See the run's page."
-        elif job.shares and all(authors) and not any(map(job.is_named, sharers)):
+        elif job.stages_shared and all(authors) and not any(map(job.is_named, sharers)):
             yield (
                 f"Job '{job.title}' is to run `wheelgate stage --shared`, and left no manifest. "
                 "Check its `if`, and that it ends with wheelgate's upload Action."
@@ -84,7 +85,7 @@ class OwnJob:
 
         Raises Unavailable if GitHub's job list does not show the gate's job yet.
         """
-        own = self._listing(facts)
+        own = self._find_own_job(facts)
         gates = {job.run_attempt: job for job in facts.jobs if job.name == own.name}
         judged = (
             job
@@ -94,7 +95,7 @@ class OwnJob:
         # A job that has not ended by now counts as one whose result GitHub is still writing.
         return replace(facts, jobs=tuple(judged), finished=True, ended_at=facts.read_at)
 
-    def _listing(self, facts: RunFacts) -> Job:
+    def _find_own_job(self, facts: RunFacts) -> Job:
         if facts.attempt > self.attempt or (facts.attempt == self.attempt and facts.finished):
             raise BadInput(f"Attempt {self.attempt} of the run has ended. Run `gate` as its job.")
         listed = [job for job in facts.jobs if job.run_attempt == self.attempt == facts.attempt]
@@ -114,7 +115,7 @@ class OwnJob:
         return bool(self.runner) and job.runner_name == self.runner
 
     def _follows(self, job: Job, gate: Job | None) -> bool:
-        """Whether a job needs the gate's job: its name matches `later`, and it ran no earlier."""
+        """Whether `job` comes after the gate's job: it matches `later`, and did not start first."""
         if not matches_any(self.later, job.name):
             return False
         if job.run_attempt == self.attempt:

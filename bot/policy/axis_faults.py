@@ -44,23 +44,23 @@ def matrix_faults(policy: Policy, place: KeyPath, channel: Channel) -> Faults:
             other = "key of test_matrix" if axis in legs else "variable"
             yield (*place, axis), f"a {other} has this name too. Rename one of them."
     for name, workflow in workflows.items():
-        for message in _untold_axes(policy, channel, workflow):
+        for message in _axis_placeholder_faults(policy, channel, workflow):
             yield (*place[:-1], "workflows"), f"'{name}' {message}"
 
 
-def _untold_axes(policy: Policy, channel: Channel, workflow: Workflow) -> Iterator[str]:
-    """Yield a message for each varying axis that the workflow's job names or inputs mishandle.
+def _axis_placeholder_faults(policy: Policy, channel: Channel, workflow: Workflow) -> Iterator[str]:
+    """Yield a message for each axis with several values that a workflow cannot tell apart.
 
-    With `fan_out`, the axis must be in the job patterns and in no input. Without it, a `matrix`
-    axis must be in an input.
+    With `fan_out`, the axis must be in the job patterns and in no input. Without `fan_out`, a
+    `matrix` axis must be in an input.
     """
     inputs = (*(workflow.inputs or {}).values(), *workflow.fork_inputs.values())
     used = {name for template in inputs for name in placeholders(template)}
-    # An exclusion for some refs leaves the others their values, so it is left aside.
+    # Exclusions limited to some refs are ignored, since the other refs still build those values.
     general = policy.replace(exclude=tuple(rule for rule in policy.exclude if not rule.refs))
     for axis in sorted(varying_axes(plan_cells(general, channel, workflow.platforms, [""]))):
-        for key in ("build_job", "test_job") if workflow.fan_out else ():
-            if (pattern := getattr(workflow, key)) and axis not in placeholders(pattern):
+        for key, pattern in (("build_job", workflow.build_job), ("test_job", workflow.test_job)):
+            if workflow.fan_out and pattern and axis not in placeholders(pattern):
                 yield f"builds several values of {axis} in one run, so {key} must hold {{{axis}}}."
         if workflow.fan_out and axis in used:
             yield several_values(axis)

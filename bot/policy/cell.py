@@ -29,7 +29,7 @@ class Cell:
 
     @property
     def key(self) -> tuple[str, ...]:
-        """The Python, ref and axes that identify a cell on its platform. Stored ids use it."""
+        """The cell's Python, ref and axes, without its platform. Stored ids are built from this."""
         return self.python, self.ref, *map("=".join, self.axes)
 
     @property

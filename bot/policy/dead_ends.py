@@ -34,9 +34,9 @@ def dead_ends(policy: Policy, name: str, day: date, refs: Sequence[str] = ()) ->
     channel, found = policy.channels[name], defaultdict[tuple[str, str], list[str]](list)
     if channel.takes_from:
         return []
-    singled = [ref for rule in (*policy.exclude, *policy.bypass) for ref in rule.refs]
+    rule_refs = [ref for rule in (*policy.exclude, *policy.bypass) for ref in rule.refs]
     for workflow in workflows_of(policy, channel).values():
-        for ref in refs or dict.fromkeys(sample_refs(policy, channel, singled).values()):
+        for ref in refs or dict.fromkeys(sample_refs(policy, channel, rule_refs).values()):
             cells = plan_cells(policy, channel, workflow.platforms, [ref])
             tests_others = workflow.fan_out and any(cell.tested for cell in cells)
             for cell in cells:

@@ -1,4 +1,4 @@
-"""Shared by the policy's checks: the valid placeholders, and messages for unknown names."""
+"""The valid placeholders of a policy, and the messages for unknown names."""
 
 from collections.abc import Collection, Iterable, Iterator
 

@@ -23,7 +23,7 @@ class NameMatch:
 
     whole: dict[str, str] = field(default_factory=dict)
     starts: dict[str, str] = field(default_factory=dict)
-    """The beginnings, possibly empty, of values that GitHub cut off in a long name."""
+    """For each value that GitHub truncated in a long name, the prefix that remains. May be ""."""
 
     def completed(
         self, keys: Iterable[str], known: Mapping[str, Collection[str]]
@@ -73,10 +73,7 @@ class _Segment:
         self._cut_at: dict[int, Expression | None] = {}
 
     def _whole(self, key: str) -> str:
-        """Build the regex for a placeholder's untruncated value.
-
-        Allowed values are tried longest first. If none are listed, it matches free text.
-        """
+        """Build the regex for a complete value: the allowed values, longest first, or free text."""
         if key == ANY:
             return ".*?"
         values = sorted(self._choices.get(key, ()), key=len, reverse=True)
@@ -108,7 +105,7 @@ class _Segment:
         return all(reading.whole.setdefault(key, value) == value for key, value in pairs)
 
     def _read_cut(self, text: str, reading: NameMatch) -> bool:
-        """Match a name that GitHub truncated, and add the values that remain in it to `reading`."""
+        """Match a name that GitHub truncated, and add the values that remain to `reading`."""
         for count in range(len(self.keys), -1, -1):
             if count not in self._cut_at:
                 self._cut_at[count] = self._cut_expression(count)

@@ -1,4 +1,4 @@
-"""Size limits for a policy. Anyone can propose one in a pull request, so its cost is bounded."""
+"""Size limits for a policy, since anyone can make the server load one by a pull request."""
 
 from collections.abc import Iterator, Mapping
 from math import prod
@@ -61,8 +61,8 @@ def _largest(key: str | int) -> int:
     return _LARGEST.get(str(key), _LARGEST_INTEGER)
 
 
-def matrix_faults(policy: Policy) -> Faults:
-    """Report the channel or workflow at which the matrices become too large to plan."""
+def size_faults(policy: Policy) -> Faults:
+    """Report the first channel or workflow that makes the policy too large to plan."""
     for name, channel in policy.channels.items():
         platforms = sum(len(flow.platforms) for flow in workflows_of(policy, channel).values())
         if _cells_per_platform(channel) * platforms > MAX_CELLS:

@@ -35,9 +35,9 @@ def _checked(text: str, name: str) -> Policy:
     values = document.read_toml(text, name)
     document.refuse(text, name, limits.value_faults(values))
     policy = document.validated(Policy, values, text, name)
-    document.refuse(text, name, onward.path_faults(policy))
+    document.refuse(text, name, onward.chain_faults(policy))
     policy = onward.with_inherited(policy)
-    document.refuse(text, name, limits.matrix_faults(policy))
+    document.refuse(text, name, limits.size_faults(policy))
     document.refuse(text, name, references.faults(policy))
     return policy
 

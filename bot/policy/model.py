@@ -124,7 +124,7 @@ class Bypass(Selector):
     """The last day (UTC) on which the bypass applies, as a date without quotes."""
 
     def holds_on(self, day: date | None) -> bool:
-        """Whether the bypass applies on `day`. If that is None, only one with no expiry does."""
+        """Whether the bypass applies on `day`. With no `day`, true only if it never expires."""
         return not self.until or bool(day and day <= self.until)
 
 
@@ -140,7 +140,7 @@ class KnownFailure(Selector):
 
 
 class _BypassOfFamily(Bypass):
-    """A family's `bypass_tests_for_releases` as a bypass. It cannot ship a cell with no tests."""
+    """A `Bypass` made from `bypass_tests_for_releases`. It never covers a whole cell."""
 
     covers_cells: ClassVar[bool] = False
 
@@ -211,7 +211,7 @@ class Workflow(Table):
 
     @model_validator(mode="after")
     def _fill_platforms(self) -> Self:
-        """Turn `platform` into `platforms`, so that the two cannot behave differently."""
+        """Replace the shorthand `platform` by `platforms`, and drop duplicate platforms."""
         if not self.platform_shorthand:
             return self.replace(platforms=tuple(dict.fromkeys(self.platforms)))
         if self.platforms:
@@ -351,7 +351,7 @@ class Policy(Table):
 
     @model_validator(mode="after")
     def _fill_families(self) -> Self:
-        """Add a default family if there is none, or else add the families' bypasses to `bypass`."""
+        """Add the default family if none is defined. Otherwise copy their bypasses to `bypass`."""
         if not self.families:
             platforms = (name for flow in self.workflows.values() for name in flow.platforms)
             family = Family(runners=dict.fromkeys(platforms, "any"))

@@ -6,13 +6,13 @@ from bot.policy.model import Channel, Policy
 from bot.policy.plan import workflows_of
 
 SUITE_PLACEHOLDERS = ("receipt", "index_url", "version")
-_OF_BUILDING = (
+_BUILDING_KEYS = (
     *("on", "observe", "schedule", "trusted_actors", "ship_tags", "paths", "labels", "matrix"),
     *("scope", "allow_fewer_families", "staging", "staging_url", "known_good", "rewrites"),
 )
 
 
-def path_faults(policy: Policy) -> Faults:
+def chain_faults(policy: Policy) -> Faults:
     """Check each channel's `from` chain, which must be valid before settings are inherited."""
     paths: dict[tuple[str, str], str] = {}
     for name, channel in policy.channels.items():
@@ -24,20 +24,20 @@ def path_faults(policy: Policy) -> Faults:
         yield from unknown((*place, "from"), "channel", [channel.takes_from], policy.channels)
         if name in policy.upstream(name):
             yield (*place, "from"), "leads back to this channel."
-        elif (twin := paths.setdefault(_path(policy, name), name)) != name:
+        elif (twin := paths.setdefault(_receipt_id_parts(policy, name), name)) != name:
             yield place, f"would give its receipts the same ids as '{twin}'. Rename one."
-        for key in (key for key in _OF_BUILDING if key in channel.model_fields_set):
+        for key in (key for key in _BUILDING_KEYS if key in channel.model_fields_set):
             yield (*place, key), "is not for a channel with `from`, which builds nothing."
 
 
-def _path(policy: Policy, name: str) -> tuple[str, str]:
-    """Return the first channel of a `from` chain, and the receipt id suffix that the rest add."""
+def _receipt_id_parts(policy: Policy, name: str) -> tuple[str, str]:
+    """Return the building channel of a `from` chain, and the chain's suffix to receipt ids."""
     *onward, building = name, *policy.upstream(name)
     return building, "-".join(reversed(onward))
 
 
 def with_inherited(policy: Policy) -> Policy:
-    """Give each channel with `from` its source's scope and axes, and any unset Pythons and refs."""
+    """Copy scope, axes, and any unset Pythons and refs to each channel from its `from` channel."""
     channels = dict(policy.channels)
     for name in sorted(channels, key=lambda name: len(policy.upstream(name))):
         if origin := channels.get((channel := channels[name]).takes_from or ""):

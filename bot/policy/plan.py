@@ -74,10 +74,10 @@ def workflows_of(policy: Policy, channel: Channel) -> dict[str, Workflow]:
 def plan_cell(policy: Policy, channel: Channel, cell: Cell) -> PlannedCell:
     """Work out which families the policy builds and tests in a cell: none if all are excluded."""
     wanted = set(channel.families or policy.families) - excluded_families(policy, cell)
-    platform = cell.platform
-    built = tuple(n for n, f in policy.families.items() if n in wanted and platform in f.runners)
+    runners = {name: family.runners for name, family in policy.families.items() if name in wanted}
+    built = tuple(name for name in runners if cell.platform in runners[name])
     asked = wanted if channel.test is None else set(channel.test)
-    tested = tuple(n for n in built if n in asked and policy.families[n].runners[platform])
+    tested = tuple(name for name in built if name in asked and runners[name][cell.platform])
     return PlannedCell(**cell.fields, families=built, tested=tested)
 
 
@@ -101,14 +101,14 @@ def is_tested(policy: Policy, channel: Channel, platform: str, family: str) -> b
 def plan_runs(
     policy: Policy, channel_name: str, request: Selection, known: Mapping[str, str] | None = None
 ) -> list[PlannedRun]:
-    """Plan the runs for a request. `known` has placeholder values; other placeholders remain."""
+    """Plan the runs for a request. Placeholders that `known` or the policy lacks stay unfilled."""
     channel = pick("channel", channel_name, policy.channels)
-    _check(policy, channel, request)
+    _check_request(policy, channel, request)
     channel = narrowed(channel.as_suite if channel.takes_from else channel, request)
     constants = {k: v for k, v in policy.variables_of(channel).items() if isinstance(v, str)}
     values = {**constants, **(known or {}), **request.settings, "channel": channel_name}
     runs, size = [], 0
-    for name, workflow in _chosen(policy, channel, request).items():
+    for name, workflow in _requested_workflows(policy, channel, request).items():
         platforms = [p for p in workflow.platforms if p in (request.platforms or [p])]
         cells = plan_cells(policy, channel, platforms, request.refs)
         for group in cells_by_run(workflow, cells):
@@ -128,14 +128,14 @@ def planned_run(
     fork: bool = False,
     own: Mapping[Cell, Mapping[str, str]] | None = None,
 ) -> PlannedRun:
-    """Plan one run and fill its inputs. `own` has per-cell placeholder values, like a version."""
+    """Plan one run and fill its inputs. `own` maps a cell to placeholder values of its own."""
     workflow, more = policy.workflows[name], [(own or {}).get(cell.cell, {}) for cell in cells]
     templates = (workflow.inputs or {}) | (workflow.fork_inputs if fork else {})
     shared = {key: text for key, text in more[0].items() if all(m.get(key) == text for m in more)}
     filled = {**values, **_run_values(policy, channel, cells), **shared}
     used = {key for template in templates.values() for key in placeholders(template)}
-    if untold := sorted(used & varying_axes(cells)):
-        raise BadInput(f"Workflow '{name}' {several_values(untold[0])}")
+    if varying := sorted(used & varying_axes(cells)):
+        raise BadInput(f"Workflow '{name}' {several_values(varying[0])}")
     if workflow.fan_out and MATRIX in used:
         filled[MATRIX] = _matrix_input(policy, workflow, cells, more)
     fillings = (filled.get(key, "") for text in templates.values() for key in placeholders(text))
@@ -182,7 +182,7 @@ def cells_by_run(workflow: Workflow, cells: Sequence[PlannedCell]) -> list[list[
     return list(groups.values())
 
 
-def _check(policy: Policy, channel: Channel, request: Selection) -> None:
+def _check_request(policy: Policy, channel: Channel, request: Selection) -> None:
     workflows = workflows_of(policy, channel)
     for name in request.workflows:
         pick("workflow of this channel", name, workflows)
@@ -203,7 +203,9 @@ def _check(policy: Policy, channel: Channel, request: Selection) -> None:
         check_python(python)
 
 
-def _chosen(policy: Policy, channel: Channel, request: Selection) -> dict[str, Workflow]:
+def _requested_workflows(
+    policy: Policy, channel: Channel, request: Selection
+) -> dict[str, Workflow]:
     chosen = {
         name: workflow
         for name, workflow in workflows_of(policy, channel).items()
@@ -229,7 +231,7 @@ def plan_cells(
 ) -> list[PlannedCell]:
     """Plan the channel's cells for these platforms and refs, leaving out fully excluded cells."""
     cells = dict.fromkeys(all_cells(channel, platforms, refs))
-    return [each for cell in cells if (each := plan_cell(policy, channel, cell)).families]
+    return [planned for cell in cells if (planned := plan_cell(policy, channel, cell)).families]
 
 
 def varying_axes(cells: Iterable[AboutCell]) -> set[str]:

@@ -29,7 +29,7 @@ from bot.wheels.contents import Contents
 from bot.wheels.known_failures import MAX_PATTERNS
 from bot.words import version_placeholder
 
-_NEEDS = (
+_DEPENDENT_KEYS = (
     ("tag_branches", "ship_tags"),
     ("run_name", "observe"),
     ("pages", "release"),
@@ -126,7 +126,7 @@ def _job_patterns(
 
 
 def _unbuilt(place: KeyPath, projects: Iterable[str], workflows: Iterable[Workflow]) -> Faults:
-    """Report projects outside every workflow's `packages` and `owns`. No `packages` allows any."""
+    """Report projects that no workflow may build, going by its `packages` and `owns`."""
     allowed = ((*flow.packages, *flow.owns) if flow.packages else ["*"] for flow in workflows)
     own = list(chain.from_iterable(allowed))
     for name in projects:
@@ -192,7 +192,7 @@ def _channel(policy: Policy, place: KeyPath, channel: Channel) -> Faults:
         yield (*place, "schedule"), '`schedule` and on = ["schedule"] need each other.'
     if channel.ship_tags and not channel.sources:
         yield (*place, "ship_tags"), "needs `sources`, to say which tags may ship."
-    for key, needed in _NEEDS:
+    for key, needed in _DEPENDENT_KEYS:
         if key in channel.model_fields_set and not getattr(channel, needed):
             yield (*place, key), f"has no effect without `{needed}`."
     yield from onward_faults(policy, place, channel)

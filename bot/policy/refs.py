@@ -57,14 +57,15 @@ def named_refs(policy: Policy, channel: Channel) -> list[str]:
     return list(dict.fromkeys([*channel.refs, *(p for p in patterns if fixed_prefix(p) == p)]))
 
 
-def sample_refs(policy: Policy, channel: Channel, singled: Iterable[str]) -> dict[str, str]:
-    """Return example refs that cover a channel without asking GitHub, keyed by a display label.
+def sample_refs(policy: Policy, channel: Channel, extra: Iterable[str]) -> dict[str, str]:
+    """Map display labels to example refs that stand for a channel's refs, without asking GitHub.
 
-    They are its literal refs, the refs in `singled` that belong to it, and its sources' patterns.
+    The examples are the channel's literal refs, its sources' patterns, and any refs in `extra`
+    that belong to the channel.
     """
     if not (channel.refs or channel.sources):
         return {"any tag": "*"}
-    named = [*named_refs(policy, channel), *(r for r in singled if channel_has(policy, channel, r))]
+    named = [*named_refs(policy, channel), *(r for r in extra if channel_has(policy, channel, r))]
     return {ref: ref for ref in named} | {
         f"{pattern} {source.versions}".strip(): pattern
         for source in (policy.sources[name] for name in channel.sources)

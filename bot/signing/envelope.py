@@ -41,7 +41,7 @@ def signer_of(settings: Settings) -> "Signer | None":
 
 
 def write_summary(signer: "Signer", home: str, receipt: Receipt) -> str:
-    """Write a receipt's signed summary to its store, replacing any, and return its URL."""
+    """Write or overwrite a receipt's signed summary in its store, and return the summary's URL."""
     from securesystemslib.dsse import Envelope
 
     store = open_store(home)

@@ -17,7 +17,7 @@ from bot.errors import Unavailable
 
 _PATHS_PER_INVALIDATION = 1000
 SILENCE_SECONDS = 20
-"""The read timeout of one try. A call has three tries."""
+"""The read timeout of one attempt at an AWS call. Each call gets three attempts."""
 TRANSFER_SILENCE_SECONDS = 300
 """The read timeout of a call that transfers a wheel, which S3 answers only when it is done."""
 _TRANSFERS = ("UploadPart", "UploadPartCopy", "CompleteMultipartUpload", "DeleteObjects")
@@ -90,7 +90,7 @@ def translated(subject: str) -> Iterator[None]:
 
 
 def invalidate(distribution: str, paths: Sequence[str]) -> None:
-    """Ask CloudFront to forget these paths."""
+    """Invalidate these paths in a CloudFront distribution's cache."""
     for start in range(0, len(paths), _PATHS_PER_INVALIDATION):
         batch = paths[start : start + _PATHS_PER_INVALIDATION]
         with translated(f"the CloudFront distribution {distribution}"):

@@ -24,7 +24,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 Progress = Callable[[int], object]
-"""A callback that gets how far into a file an upload has read. A retry starts again at 0."""
+"""A callback that gets the number of bytes that an upload has read. A retry restarts at 0."""
 
 
 def ignore(position: int) -> None:
@@ -54,10 +54,12 @@ class TargetChanged(Exception):
 
 @dataclass(frozen=True)
 class Info:
+    """An object's size, ETag and known hashes."""
+
     size: int
     etag: str
     checksum: str | None = None
-    """The SHA-256 that the store itself worked out."""
+    """The SHA-256 that the store itself computed."""
     recorded: str | None = None
     """The SHA-256 that a promotion put in the object's metadata. In staging it could be forged."""
 
@@ -70,7 +72,7 @@ class Blob:
 
 @dataclass(frozen=True)
 class Upload:
-    """A multipart copy whose parts are all uploaded. It is invisible until it is completed."""
+    """A multipart copy that has all its parts, but stays invisible until it is completed."""
 
     id: str
     sha256: str
@@ -89,9 +91,9 @@ class Store(ABC):
     serves_folders: bool
     """Whether a page can also be stored under its folder's own key, such as `torch/`."""
     records_hashes: bool
-    """Whether files that wheelgate copied here, and no others, have `Info.recorded` set."""
+    """Whether `Info.recorded` is set for exactly the files that wheelgate copied here."""
     pages_at_once = WORKERS
-    """How many pages a promotion reads or writes side by side."""
+    """How many pages a promotion reads or writes in parallel."""
 
     @property
     @abstractmethod
@@ -112,10 +114,7 @@ class Store(ABC):
 
     @abstractmethod
     def open(self, key: str, info: Info) -> IO[bytes]:
-        """Open an object as a seekable file.
-
-        Reading raises SourceChanged unless it matches `info`.
-        """
+        """Open an object as a seekable file. Raises SourceChanged if it differs from `info`."""
 
     @abstractmethod
     def chunks(self, key: str, info: Info) -> Iterator[bytes]: ...
@@ -126,7 +125,7 @@ class Store(ABC):
 
     @abstractmethod
     def swap(self, key: str, data: bytes, etag: str | None) -> str:
-        """Write if the object has this ETag or, given None, is absent. Returns the new ETag."""
+        """Write only if the object has `etag`, or for None is absent. Returns the new ETag."""
 
     @abstractmethod
     def upload(self, key: str, path: Path, sha256: str, progress: Progress = ignore) -> str:
@@ -134,7 +133,7 @@ class Store(ABC):
 
     @abstractmethod
     def copy(self, source: "Store", name: str, info: Info, key: str, sha256: str) -> None:
-        """Copy exactly the object that `info` describes to a key that does not exist yet."""
+        """Copy the object `name` of `source` to a new key, if the object still matches `info`."""
 
     def copy_ahead(
         self, source: "Store", name: str, info: Info, key: str, sha256: str
@@ -150,7 +149,7 @@ class Store(ABC):
         raise TargetChanged(key)
 
     def abort(self, key: str, upload_id: str) -> None:
-        """Drop an upload, if it is still open."""
+        """Abort a multipart upload, if it is still open."""
         return
 
     @abstractmethod
@@ -173,7 +172,7 @@ class Store(ABC):
     def delete(self, keys: Collection[str]) -> None: ...
 
     def versions(self, prefix: str) -> dict[str, str]:
-        """List the keys with a prefix, each with a value that changes when its content does."""
+        """Map each key with this prefix to a value that changes whenever the object does."""
         return {key: at.isoformat() for key, at in self.walk(prefix).items()}
 
     def sha256(self, key: str, info: Info) -> str:

@@ -191,7 +191,7 @@ class DirectoryStore(Store):
     def _draft(
         self, key: str, chunks: Iterable[bytes], sha256: str | None = None
     ) -> Iterator[tuple[Path, Path]]:
-        """Write a temporary file beside a key's path, and yield both paths for the rename."""
+        """Write `chunks` to a temporary file, and yield its path and the path to rename it to."""
         with self._using(key) as path:
             path.parent.mkdir(parents=True, exist_ok=True)
             draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{_PARTIAL}")

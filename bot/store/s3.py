@@ -300,7 +300,7 @@ class S3Store(Store):
             raise
 
     def _open_uploads(self, keys: Collection[str]) -> list[tuple[str, str]]:
-        """The key and id of each open upload to one of these keys, whoever began it."""
+        """List the key and id of each open upload to these keys, including other tools' uploads."""
         wanted = {self.prefix + key: key for key in keys}
         with aws.translated(self.url):
             # No Prefix: MinIO takes it for a whole key.

@@ -1,1 +1,1 @@
-"""Internal: manifests, dependencies, index pages and receipts. No I/O."""
+"""Internal: the formats and checks of wheels, test reports, records and index pages."""

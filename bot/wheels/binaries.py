@@ -79,7 +79,7 @@ class _MemberScan:
             self._find_rocm(chunk)
 
     def _read_header(self, first: bytes) -> bool:
-        """Record the platform and GPU code in a file's first chunk. Returns True to scan on."""
+        """Record the platform and GPU code in a first chunk. Returns whether to scan the rest."""
         if (platform := _platform(first)) and is_library(self._path):
             self._platforms.add(platform)
         loose = _loose_gpu_code(self._path, first)

@@ -17,6 +17,8 @@ from bot.wheels.pages import Link
 
 @dataclass(frozen=True)
 class Problem:
+    """A reason to refuse a build, with a stable code and a message for the user."""
+
     code: str
     message: str
 
@@ -97,7 +99,7 @@ class WheelSet:
         return tuple(sorted(self._projects_installed(wheel.project, "") - {wheel.project}))
 
     def dependencies(self, wheel: Wheel) -> tuple[str, ...]:
-        """List what installing the wheel needs from outside this set: `name` or `name[extra]`."""
+        """List the wheel's transitive requirements outside this set, as `name` or `name[extra]`."""
         reached = self.reached([(wheel.project, "")])
         found: set[str] = set()
         for asker, extra, requirement in self.requirements:
@@ -145,7 +147,7 @@ class WheelSet:
 
 @dataclass(frozen=True)
 class Need:
-    """A requirement that the wheels being released do not satisfy, so the release index must."""
+    """A requirement that no wheel being released satisfies, so an index must offer a match."""
 
     wheel: Wheel
     extra: str
@@ -171,8 +173,8 @@ def needs(build: WheelSet, batch: Sequence[Wheel], contents: Contents) -> list[N
     Only two kinds count: requirements on the workflow's own projects, and exact pins that apply
     with no extra or with a device's extra.
     """
-    able = build.environment.for_each_python(build.wheels) if contents.test_pythons else []
-    tested = (other for other in able[1:] if str(other.python) in contents.test_pythons)
+    usable = build.environment.for_each_python(build.wheels) if contents.test_pythons else []
+    tested = (other for other in usable[1:] if str(other.python) in contents.test_pythons)
     others = (replace(build, environment=environment) for environment in tested)
     return [need for variant in (build, *others) for need in _needs(variant, batch, contents)]
 

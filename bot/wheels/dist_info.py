@@ -33,7 +33,7 @@ def read_dist_info(archive: ZipFile, folder: str) -> dict[str, bytes]:
 
 
 def entry_points(data: bytes) -> Iterator[EntryPoint]:
-    """Parse entry_points.txt, yielding invalid lines too. Changing this changes content digests."""
+    """Parse entry_points.txt, yielding invalid lines too. Content digests depend on the result."""
     group = ""
     for line in map(str.strip, io.StringIO(data.decode(errors="replace"), newline=None)):
         if line.startswith("[") and line.endswith("]"):

@@ -55,7 +55,7 @@ class Environment:
         return cls(system, cpu, Python(int(version[1]), bool(version[2])), libcs)
 
     def for_each_python(self, wheels: Sequence[Wheel]) -> list["Environment"]:
-        """List this environment, then one for each other Python that can install all the wheels."""
+        """List this environment, and a copy for each other Python that accepts all the wheels."""
         others = (replace(self, python=python) for python in pythons())
         able = (
             other
@@ -65,7 +65,7 @@ class Environment:
         return list(dict.fromkeys([self, *able]))
 
     def requirements(self, wheel: Wheel) -> list[tuple[str, Requirement]]:
-        """List (extra, requirement) for a wheel's requirements that apply here. No extra is ""."""
+        """List a wheel's applicable requirements as (extra, requirement), with "" for no extra."""
         found = []
         for requirement in wheel.requires:
             if self.applies(requirement, ""):

@@ -20,7 +20,7 @@ class Installed(Plain):
     """The normalised name."""
     version: str
     filename: str
-    """The file that was installed. It and `url` are empty without an install report."""
+    """The name of the installed file. Without an install report, this and `url` are empty."""
     url: str
     sha256: str | None
     content_sha256: str | None = None
@@ -32,15 +32,15 @@ class FailedTest(Plain):
     name: str
     message: str
     listable: bool = False
-    """True if a `[[known_failure]]` could excuse it: `wheelgate test` saw an ordinary failure."""
+    """True if `wheelgate test` saw no crash, timeout or teardown error, so it can be excused."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class JUnitReport(Plain):
     """The totals of one JUnit file. `tests` includes skipped tests, and `failed` includes errors.
 
-    A retried test counts once, in the file of the try that decides its result. A command also gets
-    an entry if it is itself the test, or if it failed while its files show no failure.
+    A retried test counts once, in the file of the try that decides its result. A command is also
+    recorded as a report if it is itself the test, or if it failed although no test did.
     """
 
     name: str
@@ -94,7 +94,7 @@ class Command(Plain):
     strays: Many[StrayImport] = ()
     """Modules imported from outside their installed project. Only the first few of each project."""
     crashed: Many[str] = ()
-    """The projects imported by a Python process that a shell script started and that crashed."""
+    """If a Python process of a shell script crashed, the projects that it had imported."""
     runs: int = 0
     """How many times the command ran pytest or unittest."""
     failed_runs: int = 0
@@ -154,7 +154,7 @@ class Evidence(Upload):
     """The names of the first few modules that were skipped whole."""
     commands: Many[Command] = ()
     wrapped: bool = False
-    """True if `wheelgate test` recorded all of this evidence, so each report has its command."""
+    """True if all of this evidence came from `wheelgate test`, and none from `evidence`."""
     shadow: bool = False
     """True if any tests ran with the Action's `shadow` input. Such evidence permits no release."""
     gpus: Many[str] = ()
@@ -194,7 +194,7 @@ class Evidence(Upload):
 
 
 def combine(earlier: Evidence | None, later: Evidence) -> Evidence:
-    """Merge the evidence of two job client calls. A command in both keeps its later entry."""
+    """Merge the evidence of two job client calls. For a command in both, the later entry wins."""
     if earlier is None:
         return later
     modules = _distinct(earlier.skipped_module_names + later.skipped_module_names)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 
 UNREAD_CUDA, UNREAD_ROCM = "unread CUDA code", "unread ROCm code"
-"""Stand-ins for GPU code of unknown architecture, which is assumed to run on any such device."""
+"""Markers for GPU code of unknown architecture. It is assumed to run on all its vendor's GPUs."""
 
 _CUDA_CODE = re.compile(r"(sm|compute)_(\d+)([af]?)")
 _CUDA_DEVICE = re.compile(r"(?<![a-z0-9])sm[_-]?(\d{2,3})[af]?(?![a-z0-9])")
@@ -65,13 +65,9 @@ def _runs_on_cuda(code: str, device: int) -> bool:
 
 
 def _runs_on_rocm(code: str, device: str) -> bool:
-    """Whether ROCm code runs on a device.
-
-    An x in the device's name stands for any digit, as in gfx94X. Generic code serves a whole
-    series.
-    """
+    """Whether ROCm code runs on a device, in whose name an x stands for any digit (gfx94x)."""
     if code not in _GFX9_GENERIC and (generic := _ROCM_GENERIC.fullmatch(code)):
-        major, minor = generic.groups()
+        major, minor = generic.groups()  # Generic code runs on a whole series.
         return device[3:-2] == major and (not minor or device[-2] in (minor, "x"))
     pattern = "gfx" + device[3:].replace("x", ".")
     return any(re.fullmatch(pattern, target) for target in _GFX9_GENERIC.get(code, [code]))

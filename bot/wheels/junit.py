@@ -96,8 +96,8 @@ class _Reason:
 class _ReportReader:
     """An XML parser's target that fills a `ParsedReport` as it goes, and builds no tree."""
 
-    def __init__(self, report: ParsedReport, texts: TextStore, room: int) -> None:
-        self._report, self._texts, self._room = report, texts, room
+    def __init__(self, report: ParsedReport, texts: TextStore, cases_left: int) -> None:
+        self._report, self._texts, self._cases_left = report, texts, cases_left
         self._suites: list[_OpenSuite] = []
         self._cases: list[_OpenCase] = []
         self._reason: _Reason | None = None
@@ -151,7 +151,7 @@ class _ReportReader:
                 name=name,
                 identity=_fingerprint(parts).hex() if any(parts) else "",
                 run=SuiteRun(
-                    self._report, is_pytests=name == "pytest" and "hostname" in attributes
+                    self._report, is_from_pytest=name == "pytest" and "hostname" in attributes
                 ),
                 span=span or (parent.span if parent else None),
                 declared_tests=_number(attributes.get("tests", "")),
@@ -183,7 +183,7 @@ class _ReportReader:
         counted = suite.declared_tests
         if suite.name != "pytest" or counted is None or counted >= suite.cases:
             return False
-        return counted < len({one.test for one in self._report.tries[-suite.cases :]})
+        return counted < len({try_.test for try_ in self._report.tries[-suite.cases :]})
 
     def _end_reason(self, tag: str, reason: str) -> None:
         if tag not in ("system-out", "rerun"):
@@ -208,7 +208,7 @@ class _ReportReader:
             if outcome is not TryOutcome.SKIPPED:
                 self._fail(message or _INTERRUPTED)
             return
-        self._take_room()
+        self._count_case()
         suite.cases += 1
         suite.marks += case.marks
         suite.marked_cases += case.marks > 0
@@ -223,12 +223,12 @@ class _ReportReader:
         self._report.tries.append(Try(int.from_bytes(test, "big"), suite.run, outcome, span, text))
 
     def _fail(self, message: str, times: int = 1) -> None:
-        self._take_room()
+        self._count_case()
         self._report.faults.append((self._texts.add(OUTSIDE, message), times))
 
-    def _take_room(self) -> None:
-        self._room -= 1
-        if self._room < 0:
+    def _count_case(self) -> None:
+        self._cases_left -= 1
+        if self._cases_left < 0:
             raise BadInput(f"The JUnit files hold more than the limit of {MAX_CASES:,} cases.")
 
 
@@ -272,9 +272,8 @@ def _feed(parser: Any, file: IO[bytes]) -> None:
 def _passed_subtests(suite: _OpenSuite) -> int:
     """Estimate the passed subtests, which pytest counts in a suite's total but does not list.
 
-    The total also counts a pass for a test whose case holds a subtest's skip or failure. pytest
-    does so even if every subtest was skipped, so each such test is counted here only if there is a
-    passed subtest to go with it.
+    For a test with a skipped or failed subtest, pytest also adds one pass to the total, even if
+    all its subtests were skipped. At most one such pass is counted for each passed subtest.
     """
     listed = suite.cases - suite.marked_cases + suite.marks
     surely_subtests = max((suite.declared_tests or 0) - listed - suite.marked_cases, 0)
@@ -328,7 +327,7 @@ def _declared(attributes: dict[str, str], key: str) -> int:
 
 @lru_cache(maxsize=64)
 def _span(timestamp: str, duration: str) -> TimeSpan | None:
-    """When a suite or a case ran, if the report says so."""
+    """Parse when a suite or a case ran. Returns None if the timestamp is missing or unusable."""
     try:
         start = datetime.fromisoformat(timestamp.strip().replace("Z", "+00:00"))  # For 3.10.
     except ValueError:

@@ -21,7 +21,7 @@ _COMMON_WORDS = (
 )
 
 
-class Selection(Protocol):
+class SelectorKeys(Protocol):
     """The keys by which a policy entry selects targets. An empty key matches everything."""
 
     @property
@@ -36,7 +36,7 @@ class Selection(Protocol):
     def matrix(self) -> Mapping[str, Sequence[str]]: ...
 
 
-class Entry(Selection, Protocol):
+class Entry(SelectorKeys, Protocol):
     """A `[[known_failure]]`, as the server or the job client has read it."""
 
     @property
@@ -48,7 +48,7 @@ class Entry(Selection, Protocol):
 E = TypeVar("E", bound=Entry)
 
 
-def selects_cell(keys: Selection, values: Mapping[str, str]) -> bool:
+def selects_cell(keys: SelectorKeys, values: Mapping[str, str]) -> bool:
     """Whether an entry's selector matches a cell, given its platform, python, ref and axes."""
     return (
         (not keys.platforms or values["platform"] in keys.platforms)
@@ -74,7 +74,7 @@ def in_force(entries: Iterable[E], day: date | None) -> list[E]:
 
 
 def entry_for(entries: Iterable[E], test: str) -> E | None:
-    """The first entry that lists a test, which is given as CLASSNAME::NAME."""
+    """Return the first entry that matches a test, which is given as CLASSNAME::NAME."""
     return next((entry for entry in entries if _lists(entry.tests, test)), None)
 
 
@@ -86,7 +86,7 @@ class Listing:
     """Matches a job's test results against its `[[known_failure]]` patterns, and counts them."""
 
     def __init__(self, patterns: Sequence[str], listable: Collection[str]) -> None:
-        """`listable` names the tests that may be excused: they failed without a crash or a hang."""
+        """Take the patterns, and the failed tests that a pattern may excuse (`listable`)."""
         self.patterns, self.listable = patterns, listable
         self.reported: set[str] = set()
         self.passes = Counter[str]()
@@ -113,11 +113,11 @@ def is_too_broad(pattern: str) -> bool:
     single letters.
     """
 
-    def tells(word: str) -> bool:
+    def is_distinctive(word: str) -> bool:
         if "*" not in word:
             return word not in _COMMON_WORDS
         part = word.strip("*")
         return len(part) > 1 and not any(part in common for common in _COMMON_WORDS)
 
     words = re.findall(r"\*?[^\W_]+\*?", pattern.lower().replace("*", "**"))
-    return "*" in pattern and not any(map(tells, words))
+    return "*" in pattern and not any(map(is_distinctive, words))

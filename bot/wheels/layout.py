@@ -1,4 +1,4 @@
-"""Where a release store keeps files, pages and records."""
+"""The keys and URLs of the files and pages in a release store."""
 
 import re
 from collections.abc import Mapping
@@ -103,6 +103,6 @@ def folder_of(index: str, key: str) -> str:
 
 
 def href(index: str, key: str) -> str:
-    """The link to a file from its project's page."""
+    """Return the relative URL by which a project's page links to the file at `key`."""
     inside = key.removeprefix(index)
     return quote(inside.partition("/")[2]) if "/" in inside else f"../{quote(inside)}"

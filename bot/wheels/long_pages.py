@@ -32,10 +32,10 @@ _PLAIN_MARKUP = re.compile(
     (?:[\ \n]++[a-z][\w:-]*+(?:="[^"]*+"|='[^']*+')?)*+\ *+/?>)*+""",
     re.ASCII | re.VERBOSE | re.IGNORECASE,
 )
-"""Matches harmless HTML: nothing, such as `<base>`, that affects how later links are parsed."""
+"""Matches HTML without any tag, such as `<base>`, that changes how later links are parsed."""
 
 _KEPT_FILTERS = 32
-_AT_ONCE = 64 * 1024
+_CHUNK = 64 * 1024
 """The approximate size of the chunks in which a page is scanned, since a match holds the GIL."""
 _scanning = threading.Lock()
 """Allows one thread at a time to scan pages. More would be no faster, and delay the event loop."""
@@ -69,10 +69,12 @@ def same_or_preferred(version: str) -> VersionFilter:
 
 @dataclass(frozen=True)
 class Page:
+    """An index page whose links are parsed only on demand."""
+
     anchors: Sequence[bytes | Link] = ()
     """The anchors in order, each as a parsed link or as raw HTML that is written back unchanged."""
     versions: Sequence[bytes] = ()
-    """Each anchor's version, as its HTML spells it. Empty for a parsed link."""
+    """Each anchor's version, as written in its HTML. Empty for an anchor that is a `Link`."""
     url: str = ""
 
     @classmethod
@@ -134,10 +136,7 @@ class Page:
         return replace(self, anchors=[*self.anchors, *links], versions=versions)
 
     def replaced(self, new: Mapping[str, Sequence[Link]]) -> Self:
-        """Return a copy with each file name's anchors replaced by the given links.
-
-        New names are appended.
-        """
+        """Return a copy with the given links for each file name. New names are appended."""
         anchors, versions, left = list(self.anchors), list(self.versions), dict(new)
         for at, links in reversed([(at, left.pop(link.name, ())) for at, link in self._named(new)]):
             anchors[at : at + 1], versions[at : at + 1] = links, [b""] * len(links)
@@ -176,7 +175,7 @@ def _split(data: bytes) -> list[bytes]:
     parts, start = [b""], 0
     with _scanning:
         while start < len(data):
-            end = data.find(b"\n", start + _AT_ONCE) + 1 or len(data)
+            end = data.find(b"\n", start + _CHUNK) + 1 or len(data)
             first, *rest = _ANCHOR.split(data[start:end])
             parts[-1] += first
             parts += rest
@@ -185,9 +184,9 @@ def _split(data: bytes) -> list[bytes]:
 
 
 @lru_cache(maxsize=16_384)
-def _unquoted(spelt: bytes) -> str:
+def _unquoted(raw: bytes) -> str:
     """Percent-decode an anchor's version. Returns "" if unusual escapes call for a full parse."""
-    text = spelt.decode()
+    text = raw.decode()
     return "" if _RARE_ESCAPE.search(text) else unquote(text)
 
 

@@ -27,8 +27,8 @@ _PYTHONS = pythons(range(6, 30), patches=(0, 99))
 def machines(tags: frozenset[Tag], requires_python: str, among: frozenset[str]) -> Machines:
     """Return the (Python, host) pairs on which an installer accepts a file.
 
-    `among` has the platform tags of all the files to be compared. The hosts considered are the
-    oldest for each tag, and one that accepts only `any`. That suffices to tell the files apart.
+    `among` has the platform tags of all the files to be compared. Only the oldest host for each
+    of those tags is considered, and a host that accepts only the tag `any`.
     """
     hosts = {Host()}.union(*map(_oldest_hosts, among))
     allowed = [python for python in _PYTHONS if python.meets(requires_python)]

@@ -108,7 +108,7 @@ class Manifest(Upload):
 
     @property
     def testable(self) -> list[StagedFile]:
-        """The files that count for a test: all but the sdists of projects that have a wheel."""
+        """The files that tests can install: all but the sdists of projects that have a wheel."""
         return without_spare_sdists(self.files)
 
     @property
@@ -148,7 +148,7 @@ def fill_path(template: str, values: Mapping[str, str]) -> str:
 
 
 def run_prefix(staging: str, repository: str, run_id: int) -> str:
-    """The part of a staging store that belongs to one run."""
+    """Return the URL of a run's folder in a staging store."""
     return f"{staging.rstrip('/')}/{repository.lower()}/{run_id}/"
 
 

@@ -162,7 +162,7 @@ def _parse(name: str, metadata: bytes) -> Wheel:
 
 
 def pinned_version(requirement: Requirement) -> Version | None:
-    """The one version that a requirement admits, if it is an exact pin."""
+    """Return the version that a requirement pins exactly, or None if it is no exact pin."""
     for clause in requirement.specifier:
         if clause.operator in ("==", "==="):
             try:

@@ -20,10 +20,7 @@ _UPLOAD_TIME = "data-upload-time"
 
 @dataclass(frozen=True)
 class Link:
-    """A link on an index page.
-
-    It keeps every attribute, so other tools' links survive a rewrite.
-    """
+    """A link on an index page, with all its attributes, so a rewrite keeps other tools' links."""
 
     href: str
     attributes: tuple[tuple[str, str], ...] = ()
@@ -69,7 +66,7 @@ class Link:
 
     @property
     def upload_time(self) -> str | None:
-        """When the file was released. `uv --exclude-newer` skips a file that lacks this."""
+        """When the file was released. `uv --exclude-newer` skips files without an upload time."""
         return dict(self.attributes).get(_UPLOAD_TIME)
 
     @property

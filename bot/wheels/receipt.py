@@ -61,7 +61,7 @@ class ReleasedFile(Model):
     size: int
     sha256: str
     kept: bool = False
-    """True if the store's existing file of this name was kept. This run tested other bytes."""
+    """True if the store already had a file of this name, with other bytes, and that was kept."""
     content_sha256: str | None = None
     """The digest of the files that the wheel installs. None for an sdist, and in older receipts."""
     installed_by: tuple[str, ...] | None = None
@@ -87,13 +87,13 @@ class CellRecord(Model):
     ref: str
     axes: dict[str, str] = {}
     commit: str | None
-    """The PyTorch commit that the build reported."""
+    """The source commit that the build reported."""
     sources: dict[str, str] = {}
     """The commit of each repository that the build reported with `--source`."""
     rewritten_from: str | None = None
     """The receipt id of the release that this cell's wheels were repackaged from, if any.
 
-    The original files are identified by their hashes. The repackaging is only the job's claim.
+    The originals are matched by hash. That the wheels derive from them is the build job's claim.
     """
     builds: tuple[Execution, ...]
     targets: tuple[TargetRecord, ...]
@@ -143,7 +143,7 @@ class EarlierRelease(Model):
 
 
 class Removal(Model):
-    """The state of retention's deletion of a release. `removed_at` marks each cell and file."""
+    """The progress of retention in deleting a release. Cells and files have `removed_at`."""
 
     at: datetime
     release_days: int

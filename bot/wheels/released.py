@@ -11,7 +11,7 @@ _UNKNOWN = "unknown"
 
 @dataclass(frozen=True, kw_only=True)
 class ReleasedManifest(Manifest):
-    """A manifest whose files are in a release store. Its `location` is only an identifier."""
+    """A manifest of files in a release store. `folders` locates them; `location` is just an id."""
 
     folders: dict[str, str]
     """Maps each file's name to the URL of its folder in the release store."""

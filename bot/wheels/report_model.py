@@ -76,16 +76,18 @@ class SuiteRun:
     """
     is_native: bool = False
     """True if GoogleTest or CTest wrote the suite. Neither names the program that a test is in."""
-    is_pytests: bool = False
+    is_from_pytest: bool = False
     """True if the suite has the name and the host attribute that pytest writes."""
     cases: int = 0
     passed_subtests: int = 0
     skipped_subtests: int = 0
-    """The number of skipped subtests. pytest adds them to its total, but lists no case for them."""
+    """The number of skipped subtests, which pytest counts in the total but does not list."""
 
 
 @dataclass(slots=True)
 class Try:
+    """One execution of one test."""
+
     test: int
     """A hash that identifies the test, from its suite, class, name, source file and parameters."""
     suite: SuiteRun

@@ -15,7 +15,7 @@ _ADDS = "it adds tests, though the first run went on after failing. Retry only t
 _OTHER_NAME = "it may be another suite, as its name differs. Name a retry like {}-retry.xml"
 
 _ID = re.compile(r"[0-9a-f]{4,}")
-_MODEL = re.compile(r"[a-f]*[0-9]*[a-f]?")
+_NOT_AN_ID = re.compile(r"[a-f]*[0-9]*[a-f]?")
 """Matches words that look like hex but are probably not random ids: a100, bf16, 910b, 20260105."""
 _RETRY = re.compile(r"(?:retry|rerun)[\W_]?[0-9]*")
 
@@ -23,7 +23,7 @@ _Run = ParsedReport | SuiteRun
 """One run of a test command: a report, or a suite of a report that holds several runs."""
 
 
-class Kinship(Enum):
+class NameChange(Enum):
     """How the names of two JUnit files differ."""
 
     RANDOM_ID = auto()
@@ -32,20 +32,20 @@ class Kinship(Enum):
     """The names are equal but for any "retry" or "rerun" marker: ops.xml and ops-retry2.xml."""
     NUMBERED = auto()
     """The names differ in a number, which may mean a retry (try2.xml) or not (gpu1.xml)."""
-    NONE = auto()
+    UNRELATED = auto()
 
 
-def _kinship(one: str, other: str) -> Kinship:
+def _name_change(one: str, other: str) -> NameChange:
     names = [PurePosixPath(path).name.lower() for path in (one, other)]
     pairs = zip_longest(*(re.split(r"[\W_]", name) for name in names), fillvalue="")
     differing = [word for pair in pairs if pair[0] != pair[1] for word in pair]
-    if all(map(_ID.fullmatch, differing)) and not all(map(_MODEL.fullmatch, differing)):
-        return Kinship.RANDOM_ID
+    if all(map(_ID.fullmatch, differing)) and not all(map(_NOT_AN_ID.fullmatch, differing)):
+        return NameChange.RANDOM_ID
     stems = {re.sub(r"[\W_]", "", _RETRY.sub("", name)) for name in names}
     if len(stems) == 1:
-        return Kinship.RETRY
+        return NameChange.RETRY
     numbered = len({re.sub(r"[0-9]", "", stem) for stem in stems}) == 1
-    return Kinship.NUMBERED if numbered else Kinship.NONE
+    return NameChange.NUMBERED if numbered else NameChange.UNRELATED
 
 
 @dataclass(frozen=True)
@@ -61,19 +61,19 @@ class _RunTests:
 
 
 class RetryCheck:
-    """Tells a real retry from a run of same-named tests in another configuration or project."""
+    """Distinguishes a retry from a run of same-named tests in another configuration or project."""
 
     def __init__(self, tries: Sequence[Try]) -> None:
-        self._failing = {one.test for one in tries if one.outcome in FAILS}
-        self._tests_of = cache(self._list)
-        self._kinship = cache(_kinship)
+        self._failing = {try_.test for try_ in tries if try_.outcome in FAILS}
+        self._tests_of = cache(self._list_tests)
+        self._name_change = cache(_name_change)
         self._doubt = cache(self._compare)
 
     def doubt(self, failure: Try, later: Try) -> str:
         """Explain why `later` does not count as a retry of `failure`, or return "" if it does."""
         first, second = failure.suite.report, later.suite.report
         runs = (failure.suite, later.suite) if first is second else (first, second)
-        if not (doubt := self._doubt(*runs, self._kinship(first.name, second.name))):
+        if not (doubt := self._doubt(*runs, self._name_change(first.name, second.name))):
             return ""
         why = doubt.format(PurePosixPath(first.name).stem)
         return (
@@ -81,11 +81,11 @@ class RetryCheck:
             "and give each configuration or project its own folder."
         )
 
-    def _compare(self, first: _Run, second: _Run, names: Kinship) -> str:
+    def _compare(self, first: _Run, second: _Run, names: NameChange) -> str:
         """Return why the run `second` is not a retry of the run `first`, or "" if it is one."""
         before, after = self._tests_of(first), self._tests_of(second)
         # PyTorch's runner stops at the first failure, and may then start the file anew.
-        if names is Kinship.RANDOM_ID and before.ends_in_failure and before.failures == 1:
+        if names is NameChange.RANDOM_ID and before.ends_in_failure and before.failures == 1:
             return ""
         if not before.passed.isdisjoint(after.tests):
             return _REPEATS
@@ -93,16 +93,16 @@ class RetryCheck:
         if adds_tests and not before.ends_in_failure:
             return _ADDS
         # Another configuration would repeat what had passed. If nothing had, only the name tells.
-        resumes = before.passed and (names is Kinship.NUMBERED or not adds_tests)
-        return "" if resumes or names in (Kinship.RETRY, Kinship.RANDOM_ID) else _OTHER_NAME
+        resumes = before.passed and (names is NameChange.NUMBERED or not adds_tests)
+        return "" if resumes or names in (NameChange.RETRY, NameChange.RANDOM_ID) else _OTHER_NAME
 
-    def _list(self, run: _Run) -> _RunTests:
+    def _list_tests(self, run: _Run) -> _RunTests:
         if isinstance(run, ParsedReport):
             tries = run.tries
         else:
-            tries = [one for one in run.report.tries if one.suite is run]
-        passed = {one.test for one in tries if one.outcome in PASSES}
-        failed = {one.test for one in tries if one.outcome in FAILS}
-        tests = {one.test for one in tries}
+            tries = [try_ for try_ in run.report.tries if try_.suite is run]
+        passed = {try_.test for try_ in tries if try_.outcome in PASSES}
+        failed = {try_.test for try_ in tries if try_.outcome in FAILS}
+        tests = {try_.test for try_ in tries}
         last_failed = tries[-1].outcome in FAILS
         return _RunTests(tests, passed - failed, passed - self._failing, len(failed), last_failed)

@@ -23,7 +23,7 @@ def set_problems(build: WheelSet, contents: Contents) -> Iterator[Problem]:
     for wheel in sorted(build.wheels, key=lambda wheel: not wheel.tags):
         first.setdefault(wheel.project, wheel)
         other = next(
-            (seen for seen in earlier[wheel.project] if not _go_together(seen, wheel)), None
+            (seen for seen in earlier[wheel.project] if not _can_coexist(seen, wheel)), None
         )
         if contents.packages and not contents.is_own(wheel.project):
             yield Problem(
@@ -76,7 +76,7 @@ def wheel_problems(build: WheelSet, contents: Contents) -> Iterator[Problem]:
 
 
 def _url_faults(build: WheelSet, contents: Contents) -> Iterator[str]:
-    """Report requirements by URL: local paths, those uv refuses, and those on our own projects."""
+    """Report URL requirements that are local, that uv refuses, or that name an owned project."""
     built = {wheel.project for wheel in build.wheels}
     for wheel, extra, requirement in build.requirements:
         project = canonicalize_name(requirement.name)
@@ -116,7 +116,7 @@ def _conflicts(build: WheelSet, contents: Contents) -> Iterator[str]:
                     yield f"{asked}, which no version meets. Correct it."
 
 
-def _go_together(one: Wheel, other: Wheel) -> bool:
+def _can_coexist(one: Wheel, other: Wheel) -> bool:
     """Whether one build may hold both files: a wheel and its sdist, or manylinux and musllinux."""
     if bool(one.tags) != bool(other.tags):
         return one.version.public == other.version.public

@@ -17,7 +17,7 @@ from bot.wheels.yanks import YankLog
 
 
 class Rival(Model):
-    """A file as one cell released it, for comparing its version with those of other builds."""
+    """One cell's release of a file, recorded to compare its version with other builds' files."""
 
     key: str
     group: str
@@ -35,7 +35,7 @@ class Rival(Model):
 
 
 class RivalLog(Model):
-    """A log of the released files of each public version whose builds sort out of order."""
+    """Lists released files of each public version in which a newer build sorts below an older."""
 
     schema_version: Literal[1] = 1
     rivals: tuple[Rival, ...] = ()

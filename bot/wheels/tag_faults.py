@@ -17,7 +17,7 @@ _SAMPLE = re.compile(r"(^|/)_*(tests?|testing|test_?data|examples?)/")
 
 
 def tag_faults(archive: ZipFile, tags: frozenset[Tag], requires_python: str) -> Iterator[str]:
-    """Yield a phrase for each Python or platform that the tags claim but library names rule out."""
+    """Yield a phrase if the tags claim a Python or platform that the libraries' names rule out."""
     libraries = [path for path in archive.NameToInfo if is_library(path)]
     if all(tag.platform != "any" for tag in tags):
         tagged = (python for python in pythons() if any(map(python.takes, tags)))
@@ -66,10 +66,11 @@ def _libc_faults(archive: ZipFile, libraries: list[str], tags: frozenset[Tag]) -
 
     Modules for Pythons before 3.11 are not checked, since both kinds were named `gnu`.
     """
-    libc = libc_of(tags)
+    if not (libc := libc_of(tags)):
+        return
     own, other = ("musl", "gnu") if libc == "musl" else ("gnu", "musl")
     named = re.compile(rf"(.+\.cpython-3(?:1[1-9]|2\d)t?-\w+-linux-){other}(\w*\.so)")
-    for found in filter(None, map(named.fullmatch, libraries)) if libc else ():
+    for found in filter(None, map(named.fullmatch, libraries)):
         if found[1] + own + found[2] not in archive.NameToInfo and _is_module(archive, found[0]):
             yield f"its tag promises {libc}, where Python cannot import {found[0][:200]!r}"
             return
@@ -90,9 +91,11 @@ def _is_module(archive: ZipFile, path: str) -> bool:
 
 
 def platform_faults(tags: Collection[Tag], built: Collection[Platform]) -> Iterator[str]:
-    """Yield a phrase if the tags claim a platform that is not among the libraries' (`built`)."""
+    """Yield a phrase if the tags claim a platform that none of the libraries is `built` for."""
     served = sorted({(platform.system, cpu) for platform in built for cpu in platform.cpus})
-    for name in sorted({tag.platform for tag in tags}) if served else ():
+    if not served:
+        return
+    for name in sorted({tag.platform for tag in tags}):
         system, cpus, _ = tagged_platform(name)
         if lacking := [cpu for cpu in cpus if cpu in CPUS and (system, cpu) not in served]:
             has = words.some(f"{system} {cpu}" for system, cpu in served)

@@ -30,7 +30,7 @@ from bot.wheels.retry_check import RetryCheck
 _SKIPPED_LATER = "Failed, and was skipped when it ran again."
 _UNORDERED = "Failed and passed, in tries that cannot be ordered: they lack comparable times."
 _SIMULTANEOUS = "Failed and passed, in tries that ran at the same time."
-_NAMESAKE = "A test of this name passed too, but nothing shows that to be a retry."
+_SAME_NAME = "A test of this name passed too, but nothing shows that to be a retry."
 _OTHER_FOLDER = "A test of this name passed in another folder. A retry must report to the same."
 
 
@@ -86,10 +86,10 @@ def merge_tries(
             failures.add(report, -math.inf, text)
     # Sorting takes less memory than a dictionary would, and keeps each file's order.
     by_test = attrgetter("test")
-    tries = sorted((one for report in reports for one in report.tries), key=by_test)
+    tries = sorted((try_ for report in reports for try_ in report.tries), key=by_test)
     retries, decided = RetryCheck(tries), Counter[SuiteRun]()
-    for _, namesakes in groupby(tries, by_test):
-        for decision in _decide_namesakes(list(namesakes), texts, retries):
+    for _, same_named in groupby(tries, by_test):
+        for decision in _decide_same_named(list(same_named), texts, retries):
             report, outcome = decision.deciding.suite.report, decision.deciding.outcome
             decided[decision.deciding.suite] += 1
             skipped[report] += outcome is TryOutcome.SKIPPED
@@ -123,10 +123,10 @@ def merge_tries(
         for report in reports
     )
     modules = sorted({name for report in reports for name in report.skipped_modules})
-    runs = sum(_count_failed_runs(report, texts, listing) for report in reports)
-    pytests = len({one.suite for report in reports for one in report.tries if one.suite.is_pytests})
+    failed_runs = sum(_count_failed_runs(report, texts, listing) for report in reports)
+    pytest_runs = len({try_.suite for try_ in tries if try_.suite.is_from_pytest})
     listed = failures.listed(), flaky_tests, flaky.listed()
-    return MergedResults(totals, *listed, modules, runs, pytests)
+    return MergedResults(totals, *listed, modules, failed_runs, pytest_runs)
 
 
 def _count_failed_runs(report: ParsedReport, texts: TextStore, listing: Listing | None) -> int:
@@ -134,13 +134,13 @@ def _count_failed_runs(report: ParsedReport, texts: TextStore, listing: Listing 
 
     If there are none, a failure outside any test counts as one.
     """
-    failures = [one for one in report.tries if one.outcome in FAILS]
+    failures = [try_ for try_ in report.tries if try_.outcome in FAILS]
     if listing:
-        failures = [one for one in failures if not listing.excuses(texts.get(one.text)[0])]
-    return len({one.suite for one in failures}) or bool(report.faults)
+        failures = [try_ for try_ in failures if not listing.excuses(texts.get(try_.text)[0])]
+    return len({try_.suite for try_ in failures}) or bool(report.faults)
 
 
-def _decide_namesakes(
+def _decide_same_named(
     tries: list[Try], texts: TextStore, retries: RetryCheck
 ) -> Iterator[_Decision]:
     """Group tries of the same test name into distinct tests, and yield each test's result."""
@@ -148,28 +148,28 @@ def _decide_namesakes(
         yield _Decision(tries[0])
         return
     by_suite: dict[SuiteRun, list[Try]] = defaultdict(list)
-    for one in tries:
-        _add_case(by_suite[one.suite], one)
+    for try_ in tries:
+        _add_case(by_suite[try_.suite], try_)
     by_folder: dict[str, list[Try]] = defaultdict(list)
     apart: list[list[Try]] = []
     for suite, listed in by_suite.items():
         if suite.is_native or len(listed) > 1:
-            apart += [[one] for one in listed]
+            apart += [[try_] for try_ in listed]
         else:
             by_folder[suite.report.folder] += listed
     decisions = [_decide(one_test, texts, retries) for one_test in (*by_folder.values(), *apart)]
     passes = (decision.deciding for decision in decisions if decision.deciding.outcome in PASSES)
-    folders = {one.suite.report.folder for one in passes}
+    folders = {try_.suite.report.folder for try_ in passes}
     for decision in decisions:
         if folders and decision.deciding.outcome in FAILS:
             suite = decision.deciding.suite
             elsewhere = suite.report.folder not in folders and not suite.is_native
-            decision.note = decision.note or (_OTHER_FOLDER if elsewhere else _NAMESAKE)
+            decision.note = decision.note or (_OTHER_FOLDER if elsewhere else _SAME_NAME)
         yield decision
 
 
 def _add_case(listed: list[Try], new: Try) -> None:
-    """Add a try to its suite's tries of the same name, merged into the last if it is a rerun."""
+    """Append `new` to a suite's tries of one test name, or merge a rerun into the last try."""
     last = listed[-1] if listed else None
     if last and last.outcome in FAILS and new.outcome is TryOutcome.FAILED_TEARDOWN:
         return
@@ -186,26 +186,27 @@ def _add_case(listed: list[Try], new: Try) -> None:
 def _decide(tries: list[Try], texts: TextStore, retries: RetryCheck) -> _Decision:
     """Decide one test's result, given one try from each process that ran it."""
     if len(tries) > 1:
-        tries.sort(key=lambda one: _order(one, texts))
-    failures = [one for one in tries if one.outcome in FAILS]
-    passes = [one for one in tries if one.outcome in PASSES]
+        tries.sort(key=lambda try_: _order(try_, texts))
+    failures = [try_ for try_ in tries if try_.outcome in FAILS]
+    passes = [try_ for try_ in tries if try_.outcome in PASSES]
     if not failures:
-        flakes = [one for one in passes if one.outcome is TryOutcome.FLAKY]
+        flakes = [try_ for try_ in passes if try_.outcome is TryOutcome.FLAKY]
         return _Decision((passes or tries)[-1], flakes[-1] if flakes else None)
     last = failures[-1]
-    if later := [one for one in passes if all(one.is_after(failure) for failure in failures)]:
+    if later := [try_ for try_ in passes if all(try_.is_after(failure) for failure in failures)]:
         # A retry excuses only the run that it retries, so every failure must be of that chain.
         doubts = [retries.doubt(failures[0], failure) for failure in failures[1:]]
-        doubts.append(min(retries.doubt(failures[0], one) for one in later))
+        doubts.append(min(retries.doubt(failures[0], try_) for try_ in later))
         doubt = next(filter(None, doubts), "")
         return _Decision(failures[0], failures[0], doubt) if doubt else _Decision(later[-1], last)
-    if doubtful := [one for one in passes if not last.is_after(one)]:
-        timed = all(one.is_timed_like(last) for one in (*doubtful, *failures))
+    if doubtful := [try_ for try_ in passes if not last.is_after(try_)]:
+        timed = all(try_.is_timed_like(last) for try_ in (*doubtful, *failures))
         return _Decision(last, last, _SIMULTANEOUS if timed else _UNORDERED)
     gave_up = last.outcome is TryOutcome.FAILED_THEN_SKIPPED or tries[-1].is_after(last)
     return _Decision(last, last, _SKIPPED_LATER if gave_up else "")
 
 
-def _order(one: Try, texts: TextStore) -> tuple[object, ...]:
-    """A sort key for tries: by time, then by content, so that file names do not matter."""
-    return one.start, one.outcome.value, texts.get(one.text), one.text - one.suite.report.first_text
+def _order(try_: Try, texts: TextStore) -> tuple[object, ...]:
+    """A sort key for tries: by time, then by content, so that report names do not matter."""
+    position = try_.text - try_.suite.report.first_text
+    return try_.start, try_.outcome.value, texts.get(try_.text), position

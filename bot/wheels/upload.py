@@ -1,4 +1,4 @@
-"""The fields that every record has, be it a manifest or evidence."""
+"""The fields that manifests and evidence have in common."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -21,9 +21,9 @@ class Upload(Plain):
     run_id: int
     run_attempt: int
     check_run_id: int | None = None
-    """The id of the job's check run. None where the job was not told it."""
+    """The id of the job's check run, or None if the job did not know it."""
     runner: str | None = None
-    """The name of the job's runner. None where the job was not told it."""
+    """The name of the job's runner, or None if the job did not know it."""
     platform: str
     python: str
     ref: str

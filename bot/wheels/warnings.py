@@ -15,7 +15,7 @@ from bot.wheels.pages import Link
 
 
 def shadow_warning(wheel: Wheel, page: Iterable[Link], environment: Environment) -> str | None:
-    """A warning if pip would prefer another build of the same public version to this one."""
+    """Return a warning if pip would prefer another build of the wheel's public version."""
     rivals = [
         (version, link.name)
         for link in page
@@ -34,7 +34,7 @@ def shadow_warning(wheel: Wheel, page: Iterable[Link], environment: Environment)
 
 
 def tag_warning(wheel: Wheel) -> str | None:
-    """A warning if the WHEEL file has none of the tags of the file's name."""
+    """Return a warning if the WHEEL file lists none of the tags in the wheel's file name."""
     inner: set[Tag] = set()
     for line in wheel.inner_tags:
         with suppress(ValueError):
@@ -49,10 +49,10 @@ def tag_warning(wheel: Wheel) -> str | None:
 
 
 def uneven_requirements(wheel: Wheel, other: str, other_metadata: bytes) -> dict[str, str]:
-    """Return warnings if another wheel of the same version has different requirements.
+    """Warn if `other`, a wheel of the same version, has different requirements.
 
-    There is one key for each requirement's project that differs. The keys hold no version, so a
-    maintainer's approval of them also covers later builds.
+    Maps a key for each differing requirement to the warning. The keys hold no version, so a
+    maintainer's approval of a key also covers later builds.
     """
     try:
         lines = parse_email(other_metadata)[0].get("requires_dist", [])

@@ -63,7 +63,7 @@ class YankLog(Model):
         return {key for key, mark in self.marks().items() if mark is not None}
 
     def of(self, receipt_id: str) -> list[YankRecord]:
-        """Each yank and unyank of a promotion, oldest first."""
+        """List each yank and unyank of a release, oldest first."""
         return [record for record in self.records if record.receipt_id == receipt_id]
 
     def standing(self, receipt_id: str) -> YankRecord | None:
@@ -110,10 +110,9 @@ def expired_urls(receipt: Receipt) -> set[str]:
 def spared_files(
     keys: Iterable[str], holders: Mapping[str, Holders], gone: Collection[str]
 ) -> dict[str, list[str]]:
-    """Find the files that a yank must skip, each with the ids of the live receipts that list it.
+    """Map each file that a yank must skip to the ids of the live receipts that list the file.
 
-    `gone` has the ids of receipts that no longer count. Another pipeline's files are always
-    skipped.
+    Receipts in `gone` do not count as live. Another pipeline's files are always skipped.
     """
     held = {key: holders.get(key, Holders(ours=True)) for key in keys}
     live = {key: [holder for holder in held[key].unexpired if holder not in gone] for key in held}

@@ -88,10 +88,7 @@ def _entry_faults(entry: ZipInfo, file: IO[bytes], following: int) -> Iterator[s
 
 
 def _extras(data: bytes) -> dict[int, bytes] | None:
-    """Parse a header's extra fields by their id.
-
-    Returns None if they are malformed or ambiguous.
-    """
+    """Parse a header's extra fields by id. Returns None if they are malformed or ambiguous."""
     found: dict[int, bytes] = {}
     while data:
         kind, end = int.from_bytes(data[:2], "little"), 4 + int.from_bytes(data[2:4], "little")

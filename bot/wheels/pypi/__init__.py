@@ -1,1 +1,1 @@
-"""Checks for what PyPI would refuse. They run before any upload, since none can be undone."""
+"""Checks for files that PyPI would refuse, run beforehand since an upload cannot be undone."""

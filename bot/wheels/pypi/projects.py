@@ -53,11 +53,11 @@ class ProjectPage(BaseModel):
 def without_variants(files: Iterable[tuple[Mapping[str, str], str]]) -> set[str]:
     """Return the names of the files meant for PyPI, given pairs of a cell's axes and a file name.
 
-    A file with a local version, such as `+cu130`, is left out as a variant if its cell has axes and
-    its project also has a file without a local version, unless that is a compiled wheel for the
-    same axes. Any other local version is a mistake, and is included so that it gets reported.
+    Variants are left out. A variant has a local version such as `+cu130`, is in a cell with axes,
+    and its project also has a file without a local version, but no such compiled wheel for the same
+    axes. Other files with a local version are mistakes, and are kept so that they get reported.
     """
-    parsed = [(axes, name, it) for axes, name in files if (it := parse_name(name))]
+    parsed = [(axes, name, file) for axes, name in files if (file := parse_name(name))]
     public = [(axes, file) for axes, _, file in parsed if not file.version.local]
     projects = {file.project for _, file in public}
     compiled = [
@@ -117,6 +117,6 @@ def _version(name: str) -> object:
 def _release_faults(name: str, release: Sequence[UploadedFile], now: datetime) -> Iterator[str]:
     if any(old.uploaded_at and now - old.uploaded_at > OPEN_FOR for old in release):
         yield f"Its version came out over {OPEN_FOR.days} days ago. Release a new one."
-    for other in release if is_sdist(name) else ():
-        if other.filename.endswith((".tar.gz", ".zip")):
+    for other in release:
+        if is_sdist(name) and other.filename.endswith((".tar.gz", ".zip")):
             yield f"Its version already has a source distribution, {other.filename}."
