@@ -41,10 +41,8 @@ class RepositoryConfig(Table):
         for name, channel in policy.channels.items():
             for key in ("staging", "release", "known_good"):
                 if (store := getattr(channel, key)) and not self.allows(store):
-                    message = (
-                        f"{store} is not under this repository's `stores` in the server config."
-                    )
-                    yield ("channels", name, key), message
+                    fault = f"{store} is not under this repository's `stores` in the server config."
+                    yield ("channels", name, key), fault
 
 
 def _check_variable(name: str) -> str:
@@ -112,14 +110,11 @@ def load_config(path: Path) -> ServerConfig:
     }
     if len(repositories) < len(config.repositories):
         raise BadInput(f"{path}: two repositories differ only in letter case.")
-    if faults := [
-        (
-            ("receivers", name, "repositories"),
-            f"{slug} is not served. {suggest(slug, repositories)}",
-        )
-        for name, receiver in config.receivers.items()
+    faults = (
+        (("receivers", key, "repositories"), f"{slug} is not served. {suggest(slug, repositories)}")
+        for key, receiver in config.receivers.items()
         for slug in receiver.repositories or ()
         if slug.lower() not in repositories
-    ]:
-        raise document.located(text, str(path), faults)
+    )
+    document.refuse(text, str(path), faults)
     return config.replace(repositories=repositories)

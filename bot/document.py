@@ -119,16 +119,16 @@ def validated(model: type[T], values: Mapping[str, Any], text: str, name: str) -
     except ValidationError as error:
         # A misspelt key is the cause of the missing one, so it comes first.
         faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-        raise located(text, name, (_explain(model, fault) for fault in faults)) from None
+        raise _located(text, name, (_explain(model, fault) for fault in faults)) from None
 
 
 def refuse(text: str, name: str, faults: Iterable[tuple[KeyPath, str]]) -> None:
     """Raise DocumentError if there are any faults, reading at most `MAX_PROBLEMS` + 1 of them."""
     if found := list(islice(faults, MAX_PROBLEMS + 1)):
-        raise located(text, name, found)
+        raise _located(text, name, found)
 
 
-def located(text: str, name: str, faults: Iterable[tuple[KeyPath, str]]) -> DocumentError:
+def _located(text: str, name: str, faults: Iterable[tuple[KeyPath, str]]) -> DocumentError:
     """Build a DocumentError from faults and their keys, looking up each key's line."""
     lines: dict[KeyPath, int] = {}
     for key, number in _key_lines(text):

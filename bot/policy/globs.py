@@ -54,6 +54,5 @@ def check_glob(pattern: str) -> str:
 
 def selects(patterns: Sequence[str], path: str) -> bool:
     """Whether the patterns select a path. The last match decides, and a leading `!` excludes."""
-    return next(
-        (selected for selected, rule in _rules(tuple(patterns)) if rule.matches(path)), False
-    )
+    decisions = (selected for selected, rule in _rules(tuple(patterns)) if rule.matches(path))
+    return next(decisions, False)

@@ -28,14 +28,10 @@ def _as_text(value: Any) -> Any:
 
 
 _Values = Annotated[tuple[Annotated[str, BeforeValidator(_as_text)], ...], Field(min_length=1)]
+_Names = Annotated[tuple[Annotated[Name, BeforeValidator(_as_text)], ...], Field(min_length=1)]
 _LIST = {"type": "array", "items": {"type": ["string", "integer"]}, "minItems": 1}
 _TABLE = {"type": "object", "additionalProperties": _LIST}
-Matrix = Annotated[
-    dict[
-        Name, Annotated[tuple[Annotated[Name, BeforeValidator(_as_text)], ...], Field(min_length=1)]
-    ],
-    WithJsonSchema(_TABLE),
-]
+Matrix = Annotated[dict[Name, _Names], WithJsonSchema(_TABLE)]
 TestMatrix = Annotated[
     tuple[dict[Name, _Values], ...],
     BeforeValidator(lambda value: [value] if isinstance(value, dict) else value),

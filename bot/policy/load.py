@@ -25,20 +25,16 @@ def _policy_or_problems(text: str, name: str) -> Policy | list[document.LineProb
     Problems are returned and not raised so that they are cached: the server rereads broken files.
     """
     try:
-        return _checked(text, name)
+        document.check_size(text, name)
+        values = document.read_toml(text, name)
+        document.refuse(text, name, limits.value_faults(values))
+        policy = document.validated(Policy, values, text, name)
+        document.refuse(text, name, onward.chain_faults(policy))
+        policy = onward.with_inherited(policy)
+        document.refuse(text, name, limits.size_faults(policy))
+        document.refuse(text, name, references.faults(policy))
     except document.DocumentError as error:
         return error.found
-
-
-def _checked(text: str, name: str) -> Policy:
-    document.check_size(text, name)
-    values = document.read_toml(text, name)
-    document.refuse(text, name, limits.value_faults(values))
-    policy = document.validated(Policy, values, text, name)
-    document.refuse(text, name, onward.chain_faults(policy))
-    policy = onward.with_inherited(policy)
-    document.refuse(text, name, limits.size_faults(policy))
-    document.refuse(text, name, references.faults(policy))
     return policy
 
 

@@ -65,11 +65,14 @@ def faults(policy: Policy) -> Faults:
         yield from _inputs(policy, name, workflow)
     for name, channel in policy.channels.items():
         yield from _channel(policy, ("channels", name), channel)
+        yield from follow_up_faults(policy, name)
+        yield from _globs(("channels", name, "paths"), channel.paths)
+    if policy.readiness:
+        yield from _globs(("readiness", "forbidden_files"), policy.readiness.forbidden_files)
     yield from _observers(policy)
     yield from known_good_faults(policy)
     yield from pages_faults(policy)
-    yield from _automation(policy)
-    yield from _pulls(policy)
+    yield from _fork_workflows(policy)
 
 
 def _families(policy: Policy, place: KeyPath, names: Iterable[str]) -> Faults:
@@ -188,6 +191,9 @@ def _channel(policy: Policy, place: KeyPath, channel: Channel) -> Faults:
         yield place, "needs `refs` or `sources`, to say what it builds."
     if "ref" in channel.on and not channel.sources:
         yield (*place, "on"), '"ref" needs `sources`, to say which repository to watch.'
+    variables = policy.variables_of(channel).values()
+    if "variable" in channel.on and all(isinstance(value, str) for value in variables):
+        yield (*place, "on"), '"variable" needs a variable with `newest` to watch.'
     if ("schedule" in channel.on) != (channel.schedule is not None):
         yield (*place, "schedule"), '`schedule` and on = ["schedule"] need each other.'
     if channel.ship_tags and not channel.sources:
@@ -232,16 +238,8 @@ def _observers(policy: Policy) -> Faults:
             titles[title] = name
 
 
-def _automation(policy: Policy) -> Faults:
-    for name, channel in policy.channels.items():
-        variables = policy.variables_of(channel).values()
-        if "variable" in channel.on and all(isinstance(value, str) for value in variables):
-            yield ("channels", name, "on"), '"variable" needs a variable with `newest` to watch.'
-        yield from follow_up_faults(policy, name)
-
-
-def _pulls(policy: Policy) -> Faults:
-    """Check the keys for pull requests: which workflows may build forks, and path patterns."""
+def _fork_workflows(policy: Policy) -> Faults:
+    """Report workflows with `allow_forks` whose file a release channel also uses."""
     releasing = {
         workflow.file: name
         for name, channel in policy.channels.items()
@@ -255,10 +253,6 @@ def _pulls(policy: Policy) -> Faults:
                 "Give forks a workflow file of their own."
             )
             yield ("workflows", name, "allow_forks"), message
-    for name, channel in policy.channels.items():
-        yield from _globs(("channels", name, "paths"), channel.paths)
-    if policy.readiness:
-        yield from _globs(("readiness", "forbidden_files"), policy.readiness.forbidden_files)
 
 
 def _globs(place: KeyPath, patterns: Sequence[str]) -> Faults:

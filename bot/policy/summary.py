@@ -35,12 +35,8 @@ def _of_workflow(policy: Policy, channel: Channel, name: str, workflow: Workflow
     per_ref = [len(plan_cells(policy, channel, workflow.platforms, [ref])) for ref in refs]
     subject = f"Workflow {name} ({', '.join(workflow.platforms)})"
     if workflow.fan_out and channel.scope == "run":
-        if (
-            workflow.inputs is None
-            and channel.release
-            and not channel.ship_tags
-            and sum(per_ref) != 1
-        ):
+        holds_all_refs = workflow.inputs is None and channel.release and not channel.ship_tags
+        if holds_all_refs and sum(per_ref) != 1:
             cells = count(sum(per_ref), "cell")
             return f"{subject} ships the {cells} of all its refs from one run, or none of them."
         if max(per_ref) != 1:

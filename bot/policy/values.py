@@ -36,18 +36,16 @@ _check_store = _checker(
     "a store such as s3://bucket/prefix/ or file:///directory/",
 )
 _check_file = _checker(r"[\w.-]+\.ya?ml", "a workflow's file name such as build.yml")
+_check_issue = _checker(
+    r"https?://[A-Za-z0-9][\w.:-]*/[\w./?=&%#+,;:~-]+",
+    "an issue's URL such as https://github.com/owner/name/issues/12",
+)
 
 
 def _check_url(url: str) -> str:
     if re.match(r"\w+://[^/]*@", url):
         raise BadValue("a URL is shown in checks and on the dashboard, so it may hold no password.")
     return _check_address(url)
-
-
-_check_issue = _checker(
-    r"https?://[A-Za-z0-9][\w.:-]*/[\w./?=&%#+,;:~-]+",
-    "an issue's URL such as https://github.com/owner/name/issues/12",
-)
 
 
 def _check_test(pattern: str) -> str:

@@ -48,7 +48,6 @@ def write_summary(signer: "Signer", home: str, receipt: Receipt) -> str:
     payload = json.dumps(statement(receipt, store.url + receipt_key(receipt.id))).encode()
     envelope = Envelope(payload, "application/vnd.in-toto+json", {})
     envelope.sign(signer)
-    store.put(
-        summary := receipt_key(receipt.id, SUMMARIES), json.dumps(envelope.to_dict()).encode()
-    )
-    return store.url + summary
+    key = receipt_key(receipt.id, SUMMARIES)
+    store.put(key, json.dumps(envelope.to_dict()).encode())
+    return store.url + key

@@ -46,9 +46,8 @@ def _client(service: Any, settings: object) -> Any:
         response_checksum_validation="when_required",
     )
     # boto3 itself reads only AWS_DEFAULT_REGION.
-    made = boto3.Session(region_name=os.environ.get("AWS_REGION") or None).client(
-        service, config=config
-    )
+    session = boto3.Session(region_name=os.environ.get("AWS_REGION") or None)
+    made = session.client(service, config=config)
     made.meta.events.register("before-parameter-build", _set_deadline)
     made.meta.events.register("before-sign.s3.PutObject", _send_small_body_at_once)
     return made

@@ -184,10 +184,8 @@ class S3Store(Store):
         in_parallel(lambda upload: abort_if_ours(*upload), self._open_uploads(sizes))
 
     def walk(self, prefix: str) -> dict[str, datetime]:
-        return {
-            entry["Key"].removeprefix(self.prefix): entry["LastModified"]
-            for entry in self._list(prefix, "Contents")
-        }
+        listed = self._list(prefix, "Contents")
+        return {entry["Key"].removeprefix(self.prefix): entry["LastModified"] for entry in listed}
 
     def versions(self, prefix: str) -> dict[str, str]:
         listed = self._list(prefix, "Contents")

@@ -138,7 +138,7 @@ def _loose_gpu_code(path: str, first: bytes) -> set[str]:
         return {f"sm_{first[49] if first[8] >= 8 else first[48]}"}  # By the ELF's ABI version.
     if machine == _ELF_AMDGPU:
         return {target.decode() for target in _AMD_TARGET.findall(first)} or {UNREAD_ROCM}
-    return set(filter(None, [_UNREAD_FILES.get(path.rpartition(".")[2])]))
+    return {marker} if (marker := _UNREAD_FILES.get(path.rpartition(".")[2])) else set()
 
 
 def _elf_machine(first: bytes) -> int | None:

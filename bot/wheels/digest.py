@@ -61,6 +61,7 @@ def wheel_digest(name: str, file: IO[bytes], binaries: Binaries | None = None) -
 
         def open_member(member: ZipInfo) -> IO[bytes]:
             # Early releases of Python 3.12 and 3.13 misread a header if another thread reads too.
+            # Only zipfile's own lock keeps readers out without serialising their decompression.
             with archive._lock:  # type: ignore[attr-defined]
                 return archive.open(member)
 

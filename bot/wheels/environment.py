@@ -56,13 +56,13 @@ class Environment:
 
     def for_each_python(self, wheels: Sequence[Wheel]) -> list["Environment"]:
         """List this environment, and a copy for each other Python that accepts all the wheels."""
-        others = (replace(self, python=python) for python in pythons())
-        able = (
+        others = (replace(self, python=python) for python in pythons() if python != self.python)
+        usable = (
             other
             for other in others
-            if all(other.accepts(w.name, w.requires_python) for w in wheels)
+            if all(other.accepts(wheel.name, wheel.requires_python) for wheel in wheels)
         )
-        return list(dict.fromkeys([self, *able]))
+        return [self, *usable]
 
     def requirements(self, wheel: Wheel) -> list[tuple[str, Requirement]]:
         """List a wheel's applicable requirements as (extra, requirement), with "" for no extra."""

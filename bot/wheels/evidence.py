@@ -198,6 +198,7 @@ def combine(earlier: Evidence | None, later: Evidence) -> Evidence:
     if earlier is None:
         return later
     modules = _distinct(earlier.skipped_module_names + later.skipped_module_names)
+    commands = {command.id: command for command in earlier.commands + later.commands}
     return later.replace(
         interpreters=_distinct(earlier.interpreters + later.interpreters),
         installed=_distinct(earlier.installed + later.installed),
@@ -211,9 +212,7 @@ def combine(earlier: Evidence | None, later: Evidence) -> Evidence:
         flaky=(earlier.flaky + later.flaky)[:MAX_FAILURES],
         skipped_modules=(earlier.skipped_modules or 0) + (later.skipped_modules or 0),
         skipped_module_names=modules[:NAMED_MODULES],
-        commands=tuple(
-            {command.id: command for command in earlier.commands + later.commands}.values()
-        ),
+        commands=tuple(commands.values()),
         wrapped=earlier.wrapped and later.wrapped,
         shadow=earlier.shadow or later.shadow,
         gpus=earlier.gpus or later.gpus,

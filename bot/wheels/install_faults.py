@@ -70,9 +70,7 @@ def _path_faults(archive: ZipFile) -> Iterator[str]:
     faults = {
         "several .dist-info folders": infos if infos[1:] else [],
         "a path that is unsafe to install": filter(_UNSAFE_PATH.search, names),
-        "two different members of one name": (
-            path for path, count in versions.items() if count > 1
-        ),
+        "two different members of one name": (path for path in versions if versions[path] > 1),
         "a file and a folder of one name": sorted(parents & files),
         "a member of .data that fits no install scheme": (
             top + slash + rest

@@ -51,7 +51,6 @@ class _OpenSuite:
     declared_tests: int | None
     declared_failures: int
     by_pytest: bool
-    cases: int = 0
     failures: int = 0
     marked_cases: int = 0
     """How many of the suite's test cases contain a skip or a failure."""
@@ -146,13 +145,12 @@ class _ReportReader:
         name = re.sub(r"-[0-9]{14}$", "", attributes.get("name", ""))
         parts = [parent.identity if parent else "", name, *map(attributes.get, _SUITE_IDENTITY)]
         span = _span(attributes.get("timestamp", ""), attributes.get("time", ""))
+        is_from_pytest = name == "pytest" and "hostname" in attributes
         self._suites.append(
             _OpenSuite(
                 name=name,
                 identity=_fingerprint(parts).hex() if any(parts) else "",
-                run=SuiteRun(
-                    self._report, is_from_pytest=name == "pytest" and "hostname" in attributes
-                ),
+                run=SuiteRun(self._report, is_from_pytest=is_from_pytest),
                 span=span or (parent.span if parent else None),
                 declared_tests=_number(attributes.get("tests", "")),
                 declared_failures=sum(_declared(attributes, key) for key in ("failures", "errors")),
@@ -161,17 +159,15 @@ class _ReportReader:
         )
 
     def _end_suite(self, suite: _OpenSuite) -> None:
-        suite.run.hides_reruns = suite.declared_tests not in (None, suite.cases)
-        suite.run.cases = suite.cases
+        suite.run.hides_reruns = suite.declared_tests not in (None, suite.run.cases)
         if suite.by_pytest:
             suite.run.passed_subtests = _passed_subtests(suite)
         if self._has_unfinished_rerun(suite):
             self._fail(_UNFINISHED)
         if (unlisted := suite.declared_failures - suite.failures) > 0:
             owner = f"The suite '{suite.name[:200]}'" if suite.name else "The report"
-            self._fail(
-                f"{owner} declares {count(unlisted, 'failure')} that no case holds.", unlisted
-            )
+            message = f"{owner} declares {count(unlisted, 'failure')} that no case holds."
+            self._fail(message, unlisted)
         if self._suites:
             self._suites[-1].failures += max(suite.failures, suite.declared_failures)
 
@@ -181,9 +177,9 @@ class _ReportReader:
         pytest-rerunfailures writes a failed try like a pass, and counts only a test's last try.
         """
         counted = suite.declared_tests
-        if suite.name != "pytest" or counted is None or counted >= suite.cases:
+        if suite.name != "pytest" or counted is None or counted >= suite.run.cases:
             return False
-        return counted < len({try_.test for try_ in self._report.tries[-suite.cases :]})
+        return counted < len({try_.test for try_ in self._report.tries[-suite.run.cases :]})
 
     def _end_reason(self, tag: str, reason: str) -> None:
         if tag not in ("system-out", "rerun"):
@@ -209,7 +205,7 @@ class _ReportReader:
                 self._fail(message or _INTERRUPTED)
             return
         self._count_case()
-        suite.cases += 1
+        suite.run.cases += 1
         suite.marks += case.marks
         suite.marked_cases += case.marks > 0
         if suite.by_pytest and outcome is TryOutcome.SKIPPED:
@@ -275,7 +271,7 @@ def _passed_subtests(suite: _OpenSuite) -> int:
     For a test with a skipped or failed subtest, pytest also adds one pass to the total, even if
     all its subtests were skipped. At most one such pass is counted for each passed subtest.
     """
-    listed = suite.cases - suite.marked_cases + suite.marks
+    listed = suite.run.cases - suite.marked_cases + suite.marks
     surely_subtests = max((suite.declared_tests or 0) - listed - suite.marked_cases, 0)
     return surely_subtests + min(suite.marked_cases, surely_subtests)
 

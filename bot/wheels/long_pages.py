@@ -121,7 +121,7 @@ class Page:
         return [
             link
             for link in found
-            if (v := link.version) and any(test.wanted(v) for test in filters)
+            if (version := link.version) and any(test.wanted(version) for test in filters)
         ]
 
     def candidates(self, requirement: Requirement) -> list[Link]:

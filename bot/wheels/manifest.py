@@ -84,11 +84,8 @@ class Manifest(Upload):
     files: Many[StagedFile]
 
     def __post_init__(self) -> None:
-        for what, limit in (
-            ("files", MAX_FILES),
-            ("rewrites", MAX_FILES),
-            ("sources", MAX_SOURCES),
-        ):
+        limits = {"files": MAX_FILES, "rewrites": MAX_FILES, "sources": MAX_SOURCES}
+        for what, limit in limits.items():
             if len(getattr(self, what)) > limit:
                 raise ValueError(f"it has more than the limit of {limit} {what}")
         for family in self.families:

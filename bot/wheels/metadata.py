@@ -4,7 +4,7 @@ import hashlib
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from tarfile import TarError
@@ -140,20 +140,19 @@ def _read_archive(name: str, file: IO[bytes]) -> Wheel:
 def _parse(name: str, metadata: bytes) -> Wheel:
     if (parsed := parse_name(name)) is None:
         raise ValueError("its name tells no project and version")
-    project, version, tags = parsed.project, parsed.version, parsed.tags
     fields, unreadable = parse_email(metadata)
     if bad := unreadable.keys() & {"requires-dist", "requires-python", "provides-extra"}:
         raise ValueError(f"its METADATA has an unreadable {min(bad)}")
     said = fields.get("name", ""), fields.get("version", "")
-    if canonicalize_name(said[0]) != project or Version(said[1]) != version:
+    if canonicalize_name(said[0]) != parsed.project or Version(said[1]) != parsed.version:
         raise ValueError(f"its METADATA describes {said[0]} {said[1]}")
     requires_python = fields.get("requires_python", "").strip()
     SpecifierSet(requires_python)
     return Wheel(
         name=name,
-        project=project,
-        version=version,
-        tags=tags,
+        project=parsed.project,
+        version=parsed.version,
+        tags=parsed.tags,
         requires=tuple(Requirement(line) for line in fields.get("requires_dist", [])),
         extras=frozenset(canonicalize_name(extra) for extra in fields.get("provides_extra", [])),
         requires_python=requires_python or None,
@@ -165,8 +164,6 @@ def pinned_version(requirement: Requirement) -> Version | None:
     """Return the version that a requirement pins exactly, or None if it is no exact pin."""
     for clause in requirement.specifier:
         if clause.operator in ("==", "==="):
-            try:
+            with suppress(ValueError):  # A wildcard, or text that is no version.
                 return Version(clause.version)
-            except ValueError:
-                continue  # A wildcard, or text that is no version.
     return None

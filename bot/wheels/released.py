@@ -6,8 +6,6 @@ from bot.wheels.layout import Destination, name_of
 from bot.wheels.manifest import Manifest, StagedFile
 from bot.wheels.receipt import CellRecord, Receipt, ReleasedFile
 
-_UNKNOWN = "unknown"
-
 
 @dataclass(frozen=True, kw_only=True)
 class ReleasedManifest(Manifest):
@@ -65,4 +63,4 @@ def _manifests(receipt: Receipt, cell: CellRecord, store: Destination) -> list[M
 
 def _staged(file: ReleasedFile) -> StagedFile:
     shared = {field.name for field in fields(StagedFile)}
-    return StagedFile(**file.model_dump(include=shared), etag=_UNKNOWN)
+    return StagedFile(**file.model_dump(include=shared), etag="unknown")

@@ -22,9 +22,7 @@ def set_problems(build: WheelSet, contents: Contents) -> Iterator[Problem]:
     earlier: dict[str, list[Wheel]] = defaultdict(list)
     for wheel in sorted(build.wheels, key=lambda wheel: not wheel.tags):
         first.setdefault(wheel.project, wheel)
-        other = next(
-            (seen for seen in earlier[wheel.project] if not _can_coexist(seen, wheel)), None
-        )
+        rivals = (seen for seen in earlier[wheel.project] if not _can_coexist(seen, wheel))
         if contents.packages and not contents.is_own(wheel.project):
             yield Problem(
                 "not_owned",
@@ -37,7 +35,7 @@ def set_problems(build: WheelSet, contents: Contents) -> Iterator[Problem]:
                 f"{wheel.name} cannot be installed on {build.title}. Stage only its wheels.",
             )
             continue
-        elif other:
+        elif other := next(rivals, None):
             yield Problem(
                 "duplicate_project",
                 f"{other.name} and {wheel.name} are both staged, and a test installs only one. "
