@@ -127,6 +127,13 @@ class TestWithAndWithoutPatterns:
         assert line == r'ignore_jobs = ["say \"hi\"", "sdist"]'
         assert codes(*runs, policy=adding("workflows.linux", line, policy)) == []
 
+    def test_a_proposed_line_escapes_backticks_and_hidden_characters(self, policy):
+        jobs = run(BUILD, *TESTS, more=[job("`lint`\u202e\u200b", "failure")])
+        [finding] = findings(jobs, policy=policy)
+        line = finding.remedy.partition("the workflow: ")[2]
+        assert line == r'ignore_jobs = ["\U00000060lint\U00000060\U0000202e\U0000200b"]'
+        assert codes(jobs, policy=adding("workflows.linux", line, policy)) == []
+
     def test_a_job_that_ends_long_after_the_tests_is_a_warning(self, policy):
         later = [job("docs", start=21), job("announce", start=60)]
         [finding] = findings(run(BUILD, *TESTS, more=later), policy=policy)

@@ -76,6 +76,8 @@ def test_the_requirements_of_a_source_distribution_are_followed(local):
         ({"python": "3.13"}, "cannot be installed on linux, Python 3.13"),
         ({"platform": "windows"}, "cannot be installed on windows"),
         ({"python": "latest"}, "not a Python version"),
+        ({"python": "2.7"}, "'2.7' is not a Python version"),
+        ({"python": "4.12"}, "'4.12' is not a Python version"),
         ({"families": []}, "No family"),
         ({"families": ["../x"]}, "not the name of a family"),
         ({"repository": "acme/.."}, "not a repository"),

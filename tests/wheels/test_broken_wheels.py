@@ -118,6 +118,12 @@ def test_a_wheel_that_an_installer_refuses_is_refused(local, tmp_path, fault):
     assert all(fault in message for message in refusals(local, wheel))
 
 
+def test_scripts_under_a_heading_with_spaces_are_checked_too(local, tmp_path):
+    members = {INFO + "entry_points.txt": "[ console_scripts ]\nrun = ext"}
+    wheel = wheel_with(tmp_path / "dist", members)
+    assert all("'run' does not name a function" in message for message in refusals(local, wheel))
+
+
 @pytest.mark.parametrize("version", ["0.9", "1.0.post1", "1.0rc1"])
 def test_a_dist_info_of_another_version_is_refused(local, tmp_path, version):
     wheel = wheel_with(tmp_path / "dist", info_named(f"ext-{version}.dist-info/"))

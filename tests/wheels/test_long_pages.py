@@ -42,7 +42,7 @@ def any_page(chance):
 
 @pytest.mark.parametrize("url", ["", "http://127.0.0.1/simple/a/"])
 def test_any_page_is_read_as_the_general_parser_reads_it(url, monkeypatch):
-    monkeypatch.setattr("bot.wheels.long_pages._AT_ONCE", 50)
+    monkeypatch.setattr("bot.wheels.long_pages._CHUNK", 50)
     chance, quick = random.Random(1), 0
     for html in (any_page(chance) for _ in range(ROUNDS)):
         page, links = Page.parse(html.encode(), url), parse_page(html, url)

@@ -136,6 +136,11 @@ def test_archive_faults_that_pypi_refuses_are_named(said):
     assert_only(faults(ARCHIVES[said]()), said)
 
 
+@pytest.mark.parametrize("record", ["a\n", "a,sha256=x\n", "a,sha256=x,large\n"])
+def test_a_record_that_installers_cannot_read_is_refused(record):
+    assert faults(wheel(members={"RECORD": record})) == ["Its RECORD is invalid."]
+
+
 def test_bad_file_names_and_sdists_are_named():
     assert "must start with 'my_ext-'" in faults(wheel(), WHEEL.replace("my_", "My."))[0]
     assert faults(sdist("License-File: A\n", "my_ext-1.0/A"), SDIST) == []

@@ -52,7 +52,6 @@ def test_the_last_try_that_ran_counts(tries, expected):
         ({"at": "01"}, {"at": "01"}, "at the same time"),
         ({"at": "01"}, {"at": "01.5"}, "at the same time"),
         ({"at": "01.5", "time": "30"}, {"at": "09.5"}, "at the same time"),
-        ({"at": "01Z"}, {"at": "09+01:00"}, "values differ"),
     ],
 )
 def test_a_pass_that_is_not_provably_later_does_not_clear_a_failure(failure, success, cause):
@@ -60,6 +59,14 @@ def test_a_pass_that_is_not_provably_later_does_not_clear_a_failure(failure, suc
     assert totals(results) == (1, 1, 0, 0)
     assert cause in results.failures[0].message
     assert results.failures[0].message.endswith("values differ")
+
+
+def test_tries_in_different_time_zones_are_ordered_by_their_instants():
+    failure = suite(case("fail"), at="01Z")
+    passed_before = merged(failure, suite(case("pass"), at="09+01:00"))
+    assert totals(passed_before) == (1, 1, 0, 0)
+    assert passed_before.failures[0].message == "values differ"  # Their order is in no doubt.
+    assert totals(merged(failure, suite(case("pass"), at="00-01:00"))) == (1, 0, 0, 1)
 
 
 @pytest.mark.parametrize(
