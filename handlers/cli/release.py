@@ -130,7 +130,8 @@ async def _set_yanked(
 ) -> yanks.YankResult:
     if file:
         policy, decision = options.read_policy(file), decision_of(actor, reason, datetime.now(UTC))
-        done = yanks.yank_in_store(destinations(policy), receipt, decision, yanked=on)
+        stores = destinations(policy)
+        done = yanks.yank_in_store(stores, receipt, decision, yanked=on, policy=policy)
         if not on:
             return done
         notes = done.notes + yanks.tell_later_channels(policy, done.receipts)
