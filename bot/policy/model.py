@@ -351,7 +351,7 @@ class Policy(Table):
 
     @model_validator(mode="after")
     def _fill_families(self) -> Self:
-        """Add the default family if none is defined. Otherwise copy their bypasses to `bypass`."""
+        """Add the default family if none is defined, and each family's own bypass to `bypass`."""
         if not self.families:
             platforms = (name for flow in self.workflows.values() for name in flow.platforms)
             family = Family(runners=dict.fromkeys(platforms, "any"))

@@ -101,7 +101,7 @@ def is_tested(policy: Policy, channel: Channel, platform: str, family: str) -> b
 def plan_runs(
     policy: Policy, channel_name: str, request: Selection, known: Mapping[str, str] | None = None
 ) -> list[PlannedRun]:
-    """Plan the runs for a request. Placeholders that `known` or the policy lacks stay unfilled."""
+    """Plan the runs for a request. `known` has placeholder values; unknown ones stay unfilled."""
     channel = pick("channel", channel_name, policy.channels)
     _check_request(policy, channel, request)
     channel = narrowed(channel.as_suite if channel.takes_from else channel, request)

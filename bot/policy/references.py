@@ -129,7 +129,7 @@ def _job_patterns(
 
 
 def _unbuilt(place: KeyPath, projects: Iterable[str], workflows: Iterable[Workflow]) -> Faults:
-    """Report projects that no workflow may build, going by its `packages` and `owns`."""
+    """Report projects that no workflow's `packages` and `owns` allow it to build."""
     allowed = ((*flow.packages, *flow.owns) if flow.packages else ["*"] for flow in workflows)
     own = list(chain.from_iterable(allowed))
     for name in projects:

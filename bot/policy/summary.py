@@ -13,7 +13,7 @@ def ships_from_its_run(policy: Policy, channel: Channel) -> bool:
 
 
 def ships_together(policy: Policy, channel_name: str) -> list[str]:
-    """Say for each workflow which cells ship together, and a note if there are several."""
+    """Describe which cells ship together, in one sentence for each of the channel's workflows."""
     channel = policy.channels[channel_name]
     if not (channel.release or ships_from_its_run(policy, channel)):
         return [f"Channel {channel_name} has no release store, so nothing ships."]

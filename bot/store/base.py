@@ -125,7 +125,7 @@ class Store(ABC):
 
     @abstractmethod
     def swap(self, key: str, data: bytes, etag: str | None) -> str:
-        """Write only if the object has `etag`, or for None is absent. Returns the new ETag."""
+        """Write only if the object has `etag`, where None means absent. Returns the new ETag."""
 
     @abstractmethod
     def upload(self, key: str, path: Path, sha256: str, progress: Progress = ignore) -> str:

@@ -17,7 +17,7 @@ from bot.wheels.pages import Link
 
 @dataclass(frozen=True)
 class Problem:
-    """A reason to refuse a build, with a stable code and a message for the user."""
+    """A reason to refuse a build, with a code and a message for the user."""
 
     code: str
     message: str

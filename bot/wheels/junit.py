@@ -1,4 +1,7 @@
-"""Reading one JUnit file, as pytest, unittest, GoogleTest, CTest and Surefire write it."""
+"""Reading one JUnit file, as pytest, unittest, GoogleTest, CTest and Surefire write it.
+
+It is streamed with defusedxml, since junitparser would hold 40,000 tests in memory.
+"""
 
 import hashlib
 import re

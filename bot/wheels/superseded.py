@@ -35,7 +35,7 @@ class Rival(Model):
 
 
 class RivalLog(Model):
-    """Lists released files of each public version in which a newer build sorts below an older."""
+    """The released files of the public versions in which a newer build sorts below an older one."""
 
     schema_version: Literal[1] = 1
     rivals: tuple[Rival, ...] = ()
