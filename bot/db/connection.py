@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -69,6 +69,9 @@ class Connections:
 
     async def read(self, query: Callable[[sa.Connection], T]) -> T:
         return await self._offload(self._threads, partial(self._read, query))
+
+    async def rows(self, query: sa.Executable) -> Sequence[Any]:
+        return await self.read(lambda db: db.execute(query).all())
 
     async def write(self, change: Callable[[sa.Connection], T]) -> T:
         """Run a function in one transaction."""

@@ -44,9 +44,8 @@ class Notes:
         return None if body is None else kind.model.model_validate_json(body)
 
     async def all(self, kind: Kind[N], scope: str) -> list[N]:
-        query = sa.select(note.c.body).filter_by(kind=kind.name, scope=scope)
-        bodies = await self._db.read(lambda db: db.scalars(query).all())
-        return [kind.model.model_validate_json(body) for body in bodies]
+        rows = await self._db.rows(sa.select(note.c.body).filter_by(kind=kind.name, scope=scope))
+        return [kind.model.model_validate_json(row.body) for row in rows]
 
     def get_locked_in(self, tx: Transaction, kind: Kind[N], scope: str, name: str) -> N | None:
         query = sa.select(note.c.body).filter_by(kind=kind.name, scope=scope, id=name)

@@ -87,7 +87,7 @@ class Records(Generic[R]):
 
     async def columns(self, *names: str, **filters: Any) -> Sequence[Any]:
         """Like `find`, but return only the named columns, so that no JSON body is parsed."""
-        return await self._db.read(lambda db: db.execute(self._select(*names, **filters)).all())
+        return await self._db.rows(self._select(*names, **filters))
 
     async def count(self, **filters: Any) -> int:
         query = sa.select(sa.func.count()).select_from(self._table).where(*self._where(**filters))

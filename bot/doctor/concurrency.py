@@ -100,7 +100,7 @@ def _member(
 
 def _rival(member: GroupMember, members: Sequence[GroupMember]) -> GroupMember | None:
     """Find another member of a concurrency group that could cancel or deadlock with `member`."""
-    rivals = [other for other in members if other is not member and _overlap(member, other)]
+    rivals = [other for other in members if other is not member and _simultaneous(member, other)]
     if holder := next((other for other in rivals if _is_inside(member, other)), None):
         return holder
     rivals = [other for other in rivals if not _is_inside(other, member)]
@@ -108,12 +108,11 @@ def _rival(member: GroupMember, members: Sequence[GroupMember]) -> GroupMember |
     return rivals[0] if len(rivals) >= (1 if member.cancels_running else 2) else None
 
 
-def _overlap(a: GroupMember, b: GroupMember) -> bool:
-    parting = next(((x, y) for x, y in zip(a.path, b.path, strict=False) if x != y), None)
-    if parting is None:
-        return True
-    x, y = parting
-    return x.job not in y.after and y.job not in x.after
+def _simultaneous(one: GroupMember, other: GroupMember) -> bool:
+    for ours, theirs in zip(one.path, other.path, strict=False):
+        if ours != theirs:
+            return ours.job not in theirs.after and theirs.job not in ours.after
+    return True
 
 
 def _is_inside(inner: GroupMember, outer: GroupMember) -> bool:
@@ -144,7 +143,8 @@ def _within_a_run(member: GroupMember, rival: GroupMember) -> Finding:
         message = f"{start} held by {other}, which waits for it. GitHub cancels such a deadlock."
         remedy = "Keep the group in only one of the two places."
     else:
-        ours, theirs = next((x, y) for x, y in zip(member.path, rival.path, strict=False) if x != y)
+        pairs = zip(member.path, rival.path, strict=False)
+        ours, theirs = next(pair for pair in pairs if pair[0] != pair[1])
         if (member.file, member.job) != (rival.file, rival.job):
             sharers, remedy = other, f"Add `-{member.job or member.file}` to the group."
         elif member.job and ours is member.path[-1]:

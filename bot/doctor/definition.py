@@ -72,10 +72,9 @@ def _only_texts(value: Any) -> dict[str, str]:
 
 def _as_steps(value: Any) -> list[dict[str, str]]:
     """Turn each workflow step into a flat dict of strings, with its inputs under `with.NAME`."""
-    steps = map(_table, value if isinstance(value, list) else [])
     return [
         _only_texts(step | {f"with.{k}": v for k, v in _table(step.get("with")).items()})
-        for step in steps
+        for step in map(_table, value if isinstance(value, list) else [])
     ]
 
 

@@ -12,7 +12,7 @@ from bot.doctor.workflows import FOLDER, files_of, unread_files, workflow_findin
 from bot.errors import WheelgateError
 from bot.gate.facts import RunFacts
 from bot.gate.terms import Terms
-from bot.github import actions, artifacts, git, registration
+from bot.github import actions, artifacts, deliveries, git, registration
 from bot.github.repository import Repository
 from bot.policy.model import Policy
 from bot.store import probe
@@ -70,9 +70,10 @@ async def examine(context: Context, repository: str) -> list[Finding]:
 
 
 async def _app(context: Context, repository: str) -> list[Finding]:
-    app, installed = map(Grant.model_validate, await registration.grants(context.app, repository))
-    status = await registration.latest_delivery_status(context.app)
-    shadow = context.in_shadow(repository)
+    api, shadow = context.app.api, context.in_shadow(repository)
+    app = Grant.model_validate(await api.getitem("/app"))
+    installed = Grant.model_validate(await api.getitem(f"/repos/{repository}/installation"))
+    status = newest.status_code if (newest := await deliveries.newest(api)) else None
     return [*access_findings(app, installed, shadow=shadow), *delivery_findings(status)]
 
 

@@ -42,12 +42,8 @@ def place_in(definition: Definition, job: str, ignore_jobs: Sequence[str]) -> li
             f"Job '{job}' does not wait for {some(loose, 10)}. Add each to its `needs`, "
             "or have it need the gate, or list its name in ignore_jobs."
         )
-    return [
-        name + called
-        for key in later
-        for name in listed_names(names[key])
-        for called in ("", " / *")
-    ]
+    globs = [glob for key in later for glob in listed_names(names[key])]
+    return [glob + called for glob in globs for called in ("", " / *")]
 
 
 def gate_findings(workflow: Workflow, definition: Definition) -> Iterator[Finding]:

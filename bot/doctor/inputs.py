@@ -33,15 +33,10 @@ def dispatch_findings(
     for inputs in dispatches:
         yield from _input_findings(subject, trigger.inputs, inputs)
     number = max(map(len, [trigger.inputs, *dispatches]))
-    remedy = "Drop some, or join several into one."
-    if number > MAX_INPUTS:
-        message = f"It has {number} inputs, and GitHub takes {MAX_INPUTS}."
-        yield Finding("error", "too_many_inputs", subject, message, remedy)
-    elif enterprise and number > MAX_ENTERPRISE_INPUTS:
-        message = (
-            f"It has {number} inputs, and Enterprise Server 3.17 to 3.19 take "
-            f"{MAX_ENTERPRISE_INPUTS}."
-        )
+    if number > (limit := MAX_ENTERPRISE_INPUTS if enterprise else MAX_INPUTS):
+        server = "Enterprise Server 3.17 to 3.19 take" if enterprise else "GitHub takes"
+        message = f"It has {number} inputs, and {server} {limit}."
+        remedy = "Drop some, or join several into one."
         yield Finding("error", "too_many_inputs", subject, message, remedy)
 
 

@@ -19,17 +19,17 @@ def name_findings(policy: Policy, definitions: Mapping[str, Definition]) -> Iter
         channels = policy.channels_of(name)
         if not channels or workflow.file not in definitions:
             continue
-        subject = f"{workflow.file} (workflows.{name})"
+        subject, own = f"{workflow.file} (workflows.{name})", definitions[workflow.file]
         for key, channel in channels.items():
             if channel.run_name:
-                yield from _of_title(subject, key, channel.run_name, definitions[workflow.file])
+                yield from _title_findings(subject, key, channel.run_name, own)
         jobs = jobs_in(reached_from(workflow.file, definitions))
         callers = (job for job in jobs if job.uses and job.calls not in definitions)
         if unread := [job.calls or job.uses for job in callers]:
             message = f"It calls {some(unread)}, whose jobs and their settings are unchecked."
             yield Finding("skipped", "workflow_unread", subject, message, _how_to_read(unread))
         else:
-            yield from _of_steps(subject, workflow.test_steps, jobs)
+            yield from _step_findings(subject, workflow.test_steps, jobs)
 
 
 def _step_names(job: JobDefinition) -> Iterator[str]:
@@ -39,7 +39,7 @@ def _step_names(job: JobDefinition) -> Iterator[str]:
         yield from (name, f"Post {name}") if "uses" in step else (name,)
 
 
-def _of_steps(
+def _step_findings(
     subject: str, patterns: Sequence[str], jobs: Sequence[JobDefinition]
 ) -> Iterator[Finding]:
     names = [*(step for job in jobs for step in _step_names(job)), *_OWN_STEPS]
@@ -57,7 +57,9 @@ def _of_steps(
             yield Finding("skipped", "step_unchecked", subject, message, _ASK_A_RUN)
 
 
-def _of_title(subject: str, channel: str, pattern: str, workflow: Definition) -> Iterator[Finding]:
+def _title_findings(
+    subject: str, channel: str, pattern: str, workflow: Definition
+) -> Iterator[Finding]:
     title = blanked(workflow.run_name)
     if not title:
         remedy = "Put the input that names the stream in its run-name."

@@ -10,7 +10,7 @@ from bot.doctor.expressions import Unknown
 from bot.doctor.finding import Finding
 from bot.policy.legs import MAX_LEGS
 
-_STAND_INS = 3
+_ASSUMED_VALUES = 3
 """How many values to assume for a matrix list that is computed at run time.
 
 Three jobs are enough to show a concurrency conflict: one runs, one waits, and the third cancels the
@@ -42,7 +42,7 @@ def rows_of(job: JobDefinition) -> list[Any]:
 def _values(name: str, listed: Any) -> list[Any]:
     if isinstance(listed, list):
         return listed
-    return [Unknown(f"<{name} {number}>") for number in range(_STAND_INS)]
+    return [Unknown(f"<{name} {number}>") for number in range(_ASSUMED_VALUES)]
 
 
 def _tables(listed: Any) -> list[dict[str, Any]]:

@@ -31,20 +31,16 @@ def mended_patterns(terms: Terms, roster: Roster) -> dict[str, str]:
     named = {history for jobs in roster.named.values() for history in jobs}
     others = [history.job.name for history in roster.jobs if history not in named]
     names = [name for name in others[:_MAX_NAMES] if "${{" not in name]
-    spell = _speller(terms)
-    found = {key: _mend(pattern, names, spell) for key, pattern in unfit.items()}
-    return {
-        key: pattern
-        for key, pattern in found.items()
-        if pattern and any(read_name(pattern, name) for name in names)
-    }
+    to_pattern = _pattern_maker(terms)
+    found = {key: _mend(pattern, names, to_pattern) for key, pattern in unfit.items()}
+    return {key: new for key, new in found.items() if new and any(read_name(new, n) for n in names)}
 
 
-def _mend(pattern: str, names: Iterable[str], spell: Callable[[str], str]) -> str | None:
+def _mend(pattern: str, names: Iterable[str], to_pattern: Callable[[str], str]) -> str | None:
     """Turn the real job name that is closest to `pattern` into a pattern. None if none is close.
 
     Each name is split at " / ". A part that some part of `pattern` matches is replaced by that, and
-    any other goes through `spell`. The result must keep the required placeholders of `pattern`.
+    any other goes through `to_pattern`. The result keeps the required placeholders of `pattern`.
     """
     own = pattern.split(LEVEL)
     needed = set(placeholders(pattern)) - _OPTIONAL
@@ -54,13 +50,13 @@ def _mend(pattern: str, names: Iterable[str], spell: Callable[[str], str]) -> st
     def level(text: str, place: int) -> str:
         same_place = own[place:][:1] if -place <= len(own) else []
         fitting = (part for part in [*same_place, *movable] if read_name(part, text) is not None)
-        return next(fitting, spell(text))
+        return next(fitting, to_pattern(text))
 
     def of_name(name: str) -> tuple[str, ...]:
         texts = name.split(LEVEL)
         return tuple(level(text, place) for place, text in enumerate(texts, -len(texts)))
 
-    def tells_as_much(levels: Sequence[str]) -> bool:
+    def has_needed_placeholders(levels: Sequence[str]) -> bool:
         held = set(placeholders(LEVEL.join(levels)))
         return needed <= held and ("family" in held) == ("family" in needed)
 
@@ -72,7 +68,7 @@ def _mend(pattern: str, names: Iterable[str], spell: Callable[[str], str]) -> st
         return last, _likeness(pattern, LEVEL.join(levels))
 
     candidates = dict.fromkeys(of_name(name) for name in names if len(name) <= _MAX_LENGTH)
-    best = max(filter(tells_as_much, candidates), key=likeness, default=None)
+    best = max(filter(has_needed_placeholders, candidates), key=likeness, default=None)
     if best is None or list(best) == own or likeness(best)[0] < _MIN_LIKENESS:
         return None
     return LEVEL.join(best)
@@ -82,7 +78,7 @@ def _likeness(one: str, other: str) -> float:
     return SequenceMatcher(None, one[:_MAX_LENGTH], other, autojunk=False).ratio()
 
 
-def _speller(terms: Terms) -> Callable[[str], str]:
+def _pattern_maker(terms: Terms) -> Callable[[str], str]:
     """Return a function that turns policy values in a job name into placeholders like `{ref}`."""
     policy, channel = terms.policy, terms.channel
     used = placeholders(terms.workflow.build_job + terms.workflow.test_job)

@@ -23,11 +23,8 @@ def release_findings(
 
     `reached` holds the definitions of the workflow and of those that it calls.
     """
-    indexes = [
-        channel.release_url.partition("{")[0].rstrip("/")
-        for channel in channels
-        if channel.release_url
-    ]
+    urls = filter(None, (channel.release_url for channel in channels))
+    indexes = [url.partition("{")[0].rstrip("/") for url in urls]
     for file, definition in reached.items():
         tests = {name for name, job in definition.jobs.items() if _tests(job, reached)}
         for name, job in definition.jobs.items():
@@ -39,12 +36,12 @@ def release_findings(
                 message += " If it waits for the release or an approval, nothing ships until then."
                 yield Finding("warning", "job_after_tests", file, message, MOVE_LATE_JOBS)
             elif AFTER_FAILURE.search(job.condition) and not job.uses:
-                yield from _summing_up(file, workflow, blanked(job.name) or name)
+                yield from _summary_job_findings(file, workflow, blanked(job.name) or name)
             else:
                 yield Finding("note", "job_after_tests", file, message, "")
 
 
-def _summing_up(file: str, workflow: Workflow, name: str) -> Iterator[Finding]:
+def _summary_job_findings(file: str, workflow: Workflow, name: str) -> Iterator[Finding]:
     whole = name if file == workflow.file else f"*{LEVEL}{name}"
     if not matches_any(workflow.ignore_jobs, whole := whole.replace(EXPRESSION, "*")):
         message = (

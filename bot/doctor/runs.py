@@ -19,7 +19,7 @@ from bot.words import duration, some
 LONG_AFTER = timedelta(minutes=5)
 MOVE_LATE_JOBS = "Move what needs the release into a follow-up, or a workflow of its own."
 
-_OF_SET_UP: dict[Code, tuple[Level, str]] = {
+_SET_UP_MISTAKES: dict[Code, tuple[Level, str]] = {
     Code.NO_CELLS: ("error", "artifact_missing"),
     Code.FAN_OUT_NOT_SET: ("error", "fan_out_not_set"),
     Code.MANIFEST_MISSING: ("error", "artifact_missing"),
@@ -63,7 +63,7 @@ def run_findings(subject: str, samples: Sequence[Sample]) -> Iterator[Finding]:
     if built := [sample for sample in samples if sample.has_build]:
         yield from _unmatched(subject, built[0], "test_job") or _blockers(subject, built[0])
         yield from _late_jobs(subject, built[0])
-        yield from _red_jobs(subject, built)
+        yield from _unignored_failures(subject, built)
     elif unmatched := [f for sample in samples for f in _unmatched(subject, sample, "build_job")]:
         yield unmatched[0]
     else:
@@ -75,14 +75,14 @@ def _blockers(subject: str, sample: Sample) -> Iterator[Finding]:
     found: dict[Code, dict[str | None, str]] = defaultdict(dict)
     of_cells = (reason for cell in sample.verdict.cells for reason in cell.reasons)
     for reason in (*sample.verdict.reasons, *of_cells):
-        if reason.code in _OF_SET_UP:
+        if reason.code in _SET_UP_MISTAKES:
             found[reason.code].setdefault(reason.family, reason.message)
     # An artifact that has expired may have held any record.
-    unreadable = [code for code in found if _OF_SET_UP[code][0] == "skipped"]
+    unreadable = [code for code in found if _SET_UP_MISTAKES[code][0] == "skipped"]
     for code in unreadable or found:
         families = some(filter(None, found[code]), 8) if sample.terms.policy.has_families else ""
         message = f"A run like {sample.facts.run_id} is blocked{families and ' by '}{families}."
-        yield Finding(*_OF_SET_UP[code], subject, message, next(iter(found[code].values())))
+        yield Finding(*_SET_UP_MISTAKES[code], subject, message, next(iter(found[code].values())))
 
 
 def _unmatched(subject: str, sample: Sample, key: str) -> list[Finding]:
@@ -105,7 +105,7 @@ def _unmatched(subject: str, sample: Sample, key: str) -> list[Finding]:
     return [Finding("error", "job_unmatched", subject, message, remedy)]
 
 
-def _red_jobs(subject: str, samples: Sequence[Sample]) -> Iterator[Finding]:
+def _unignored_failures(subject: str, samples: Sequence[Sample]) -> Iterator[Finding]:
     tied = {history.job.name for sample in samples for history in sample.roster.ties}
     red = [
         (failed.job.name, str(sample.facts.run_id))
@@ -123,19 +123,14 @@ def _red_jobs(subject: str, samples: Sequence[Sample]) -> Iterator[Finding]:
 
 def _late_jobs(subject: str, sample: Sample) -> Iterator[Finding]:
     """Warn of jobs that ended long after the last test, since a release waits for them."""
+    ties = sample.roster.ties
     ends = {history: end for history in sample.roster.jobs if (end := history.job.completed_at)}
-    tests = [
-        history
-        for history, places in sample.roster.ties.items()
-        if any(p.leg is not None for p in places)
-    ]
-    last = max((ends[history] for history in tests if history in ends), default=None)
-    late = {
-        history.job.name: end - last
-        for history, end in ends.items()
-        if last and end - last > LONG_AFTER
-    }
-    if late and sample.terms.channel.release:
+    tests = [job for job in ends if any(place.leg is not None for place in ties.get(job, ()))]
+    if not (tests and sample.terms.channel.release):
+        return
+    last = max(ends[test] for test in tests)
+    delays = [(history.job.name, end - last) for history, end in ends.items()]
+    if late := {name: delay for name, delay in delays if delay > LONG_AFTER}:
         message = (
             f"A release waits for {_quoted(list(late))}, which in run {sample.facts.run_id} ended "
             f"{duration(max(late.values()).total_seconds())} after the last test."

@@ -11,7 +11,7 @@ from bot.policy.patterns import fill
 Contexts = dict[str, Any]
 RunPair = tuple[Contexts, Contexts]
 
-_ALIKE = ("workflow", "workflow_ref", "repository", "repository_id", "repository_owner", "actor")
+_EQUAL = ("workflow", "workflow_ref", "repository", "repository_id", "repository_owner", "actor")
 _COMPARED_BRANCH = re.compile(r"github\.ref(?:\s*[!=]=\s*'refs/heads/|_name\s*[!=]=\s*')([^']+)'")
 
 
@@ -55,7 +55,7 @@ def _github(event: str, branch: str, number: int) -> dict[str, Any]:
     """Build a sample run's `github` context. Omitted fields are empty, as for most real events."""
     own = f"<{number}>"
     payload: dict[str, Any] = {"repository": {"default_branch": branch}}
-    github: dict[str, Any] = {name: Unknown(name) for name in _ALIKE}
+    github: dict[str, Any] = {name: Unknown(name) for name in _EQUAL}
     github |= {"event_name": event, "event": payload, "run_attempt": "1"}
     github |= {"run_id": f"run {own}", "run_number": f"number {own}"}
     github |= {"ref": f"refs/heads/{branch}", "ref_name": branch, "ref_type": "branch"}

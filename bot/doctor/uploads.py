@@ -13,7 +13,7 @@ _UPLOADS = re.compile(
     r"(?m)^pypa/gh-action-pypi-publish@|^PyO3/maturin-action@(?s:.*)^(upload|publish)$"
     r"|^[^#\n]*\b(twine|maturin|uv|poetry|hatch|flit|pdm) (upload|publish)\b"
 )
-_HEEDS_FAILURE = re.compile(r"success|!\s*failure\(\)")
+_REQUIRES_SUCCESS = re.compile(r"success|!\s*failure\(\)")
 _TO = re.compile(r"wheelgate gate\b.*?--to[ =][\"']?(?:\./)?([\w.-]*)", re.DOTALL)
 _REMEDY = "Upload only what `wheelgate gate` or `wheelgate fetch` wrote, once that has succeeded."
 
@@ -28,7 +28,7 @@ def upload_findings(file: str, reached: Mapping[str, Definition]) -> Iterator[Fi
         callees = reached_from(job.calls, reached).items()
         called = [path for path, callee in callees if _uploads_ungated(callee)]
         steps = [0] if called else _upload_steps(job)
-        if fault := next(filter(None, (_fault(definition, name, n) for n in steps)), None):
+        if fault := next(filter(None, (_gate_evasion(definition, name, n) for n in steps)), None):
             # Another repository's workflow may have an input that turns its upload off.
             level: Level = "warning" if called and all(map(repository_of, called)) else "error"
             message = f"Job '{name}' uploads to PyPI {fault}."
@@ -50,10 +50,10 @@ def other_upload_findings(policy: Policy, others: Mapping[str, Definition]) -> I
 
 def _uploads_ungated(definition: Definition) -> bool:
     jobs = definition.jobs.items()
-    return any(_fault(definition, name, n) for name, job in jobs for n in _upload_steps(job))
+    return any(_gate_evasion(definition, name, n) for name, job in jobs for n in _upload_steps(job))
 
 
-def _fault(definition: Definition, name: str, number: int) -> str:
+def _gate_evasion(definition: Definition, name: str, number: int) -> str:
     """Say how the upload in step `number` of job `name` evades the gate. Empty if it cannot."""
     job = definition.jobs[name]
     if any("wheelgate fetch" in step.get("run", "") for step in job.steps[: number + 1]):
@@ -76,7 +76,7 @@ def _fault(definition: Definition, name: str, number: int) -> str:
         handed = [later.get("with.name", "artifact") for later in uploads]
         taken = "\n".join([*job.given.values(), *map(_text, job.steps)])
     after_failure = filter(AFTER_FAILURE.search, conditions)
-    heedless = (not _HEEDS_FAILURE.search(condition) for condition in after_failure)
+    heedless = (not _REQUIRES_SUCCESS.search(condition) for condition in after_failure)
     if any(heedless) or step.get("continue-on-error", "false") != "false":
         return "even if the gate blocks"
     return "" if any(folder in taken for folder in handed) else "other files than the gate wrote"

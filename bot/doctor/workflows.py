@@ -80,9 +80,9 @@ def workflow_findings(
             continue
         for name, workflow in policy.workflows.items():
             if workflow.file == file:
-                yield from _of_workflow(policy, name, definition, enterprise)
-        yield from _of_follow_ups(policy, file, definition, enterprise)
-    yield from dict.fromkeys(_of_gated_jobs(policy, texts, scripts))
+                yield from _workflow_entry_findings(policy, name, definition, enterprise)
+        yield from _follow_up_findings(policy, file, definition, enterprise)
+    yield from dict.fromkeys(_gated_job_findings(policy, texts, scripts))
 
 
 def _gated(policy: Policy) -> list[str]:
@@ -90,7 +90,7 @@ def _gated(policy: Policy) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _of_gated_jobs(
+def _gated_job_findings(
     policy: Policy, texts: Mapping[str, str | None], scripts: str | None
 ) -> Iterator[Finding]:
     """Check each channel's workflows for cancelled jobs, missing records and ungated uploads."""
@@ -122,14 +122,12 @@ def _of_gated_jobs(
         yield from concurrency_findings(workflow.file, reached, pairs)
 
 
-def _of_follow_ups(
+def _follow_up_findings(
     policy: Policy, file: str, definition: Definition, enterprise: bool
 ) -> Iterator[Finding]:
     for key, channel in policy.channels.items():
         fixed = {k: v for k, v in policy.variables_of(channel).items() if isinstance(v, str)}
-        for rule in channel.follow_ups:
-            if rule.file != file:
-                continue
+        for rule in filter(lambda follow_up: follow_up.file == file, channel.follow_ups):
             subject = f"{file} (follow-up {rule.name} of channels.{key})"
             values = (fixed | {"channel": key, "python": p} for p in rule.python or channel.python)
             dispatches = [{k: fill(v, known) for k, v in rule.inputs.items()} for known in values]
@@ -137,7 +135,7 @@ def _of_follow_ups(
             yield from run_name_findings(subject, definition, rule.inputs, enterprise=enterprise)
 
 
-def _of_workflow(
+def _workflow_entry_findings(
     policy: Policy, name: str, definition: Definition, enterprise: bool
 ) -> Iterator[Finding]:
     workflow = policy.workflows[name]

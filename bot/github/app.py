@@ -14,7 +14,7 @@ from jwt.algorithms import RSAAlgorithm
 
 from bot.clock import ForwardClock
 from bot.errors import BadInput, Unavailable, WheelgateError
-from bot.github.client import Client, OnAstray, answer_cache
+from bot.github.client import Client, RenameCheck, answer_cache
 from bot.github.errors import GitHubRefused, Unanswered, suppress_status
 from bot.github.repository import Repository
 
@@ -47,7 +47,7 @@ class App:
         self.api = Client(session, base_url, self._bearer, clock=clock, cache=self._answers)
         """The client for calls as the App itself, not as an installation."""
         self._anonymous = Client(session, base_url, clock=clock)
-        self.on_astray: OnAstray | None = None
+        self.check_rename: RenameCheck | None = None
 
     def _sign(self, now: float) -> str:
         """Make the App's JWT, backdated and valid for under ten minutes, as GitHub requires."""
@@ -86,7 +86,7 @@ class App:
                 clock=self._clock,
                 cache=self._answers,
                 installation=installation,
-                on_astray=self.on_astray,
+                check_rename=self.check_rename,
             )
         return Repository(self._clients[installation], name, shadow=shadow)
 

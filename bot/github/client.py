@@ -20,7 +20,7 @@ from bot.errors import Unavailable
 from bot.files import MIB
 from bot.github.errors import GitHubRefused, Unanswered
 from bot.github.limits import Limits
-from bot.github.silence import Silences
+from bot.github.silence import CircuitBreaker
 
 API_VERSION = "2022-11-28"
 TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=10)
@@ -31,7 +31,7 @@ _BELOW_REPOSITORY = re.compile(r"/repos/([^/]+/[^/]+)/")
 Answer = tuple[int, Mapping[str, str], bytes]
 Authorization = Callable[[bool], Awaitable[str | None]]
 """A callback that returns the Authorization header. Its argument is True on a retry after a 401."""
-OnAstray = Callable[[str], Awaitable[None]]
+RenameCheck = Callable[[str], Awaitable[None]]
 """A callback that is given a repository's name after a redirect or 404, to check for a rename."""
 AnswerCache = LRUCache[tuple[int, str], Answer]
 
@@ -51,13 +51,13 @@ class Client(gidgethub_aiohttp.GitHubAPI):
         clock: Callable[[], float] = time.time,
         cache: AnswerCache | None = None,
         installation: int | None = None,
-        on_astray: OnAstray | None = None,
+        check_rename: RenameCheck | None = None,
     ) -> None:
         super().__init__(session, "wheelgate", base_url=base_url)
         self._authorization = authorization
         self.limits = Limits(clock)
-        self._silences = Silences(clock)
-        self._installation, self._on_astray = installation, on_astray
+        self._breaker = CircuitBreaker(clock)
+        self._installation, self._check_rename = installation, check_rename
         self._answers = answer_cache() if cache is None else cache
         self.skew = 0.0
         """How many seconds GitHub's clock is ahead of ours, going by its latest response."""
@@ -96,15 +96,15 @@ class Client(gidgethub_aiohttp.GitHubAPI):
             self.skew = mktime_tz(date) - time.time()
         if answer[0] == 401:
             answer = await self._exchange(method, url, await self._signed(headers, True), body)
-        status, told, content = answer
-        if self._installation and told.get("x-ratelimit-remaining", "").isdecimal():
-            metrics.GITHUB_QUOTA.labels(self._installation).set(int(told["x-ratelimit-remaining"]))
+        status, received, content = answer
+        if self._installation and (left := received.get("x-ratelimit-remaining", "")).isdecimal():
+            metrics.GITHUB_QUOTA.labels(self._installation).set(int(left))
         self.limits.note(*answer)
         if status >= 500:
             raise Unanswered(f"GitHub answered {status} to {call}.")
         if status >= 400:
             raise GitHubRefused(status, f"GitHub answered {status} to {call}: {_message(content)}")
-        if status == 200 and told.get("content-type", "").startswith("text/html"):
+        if status == 200 and received.get("content-type", "").startswith("text/html"):
             raise Unanswered(f"{call} gave a web page. Is {self.base_url} GitHub's API root?")
         return answer
 
@@ -118,7 +118,7 @@ class Client(gidgethub_aiohttp.GitHubAPI):
         self, method: str, url: str, headers: Mapping[str, str], body: bytes
     ) -> Answer:
         status, path = 0, urlsplit(url).path
-        seconds = self._silences.read_deadline(path) if method == "GET" else None
+        seconds = self._breaker.read_deadline(path) if method == "GET" else None
         try:
             async with self._session.request(
                 method,
@@ -138,17 +138,17 @@ class Client(gidgethub_aiohttp.GitHubAPI):
                 f"The proxy answered {error.status} for {self.base_url}. Check HTTPS_PROXY."
             ) from None
         except (aiohttp.ClientError, TimeoutError) as error:
-            call = f"{method} {path}"
             if isinstance(error, TimeoutError):
-                self._silences.note(path, answered=False)
+                self._breaker.note(path, answered=False)
             # The error's own text can hold the request's headers, and so the token.
-            raise Unanswered(f"GitHub did not answer {call}: {type(error).__name__}.") from None
+            cause = type(error).__name__
+            raise Unanswered(f"GitHub did not answer {method} {path}: {cause}.") from None
         finally:
             metrics.GITHUB_CALLS.labels(method, status).inc()
-        self._silences.note(path, answered=True)
+        self._breaker.note(path, answered=True)
         below = _BELOW_REPOSITORY.search(path)
-        if below and self._on_astray and (response.history or status in (301, 307, 404)):
-            await self._on_astray(below[1])
+        if below and self._check_rename and (response.history or status in (301, 307, 404)):
+            await self._check_rename(below[1])
         return status, response.headers, content
 
     async def pages(self, url: str) -> AsyncIterator[Any]:

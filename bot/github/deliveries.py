@@ -32,10 +32,14 @@ async def failed_since(app: Client, since: float) -> list[DeliveryAttempt]:
     return sorted(found, key=lambda item: (item.delivered_at, item.id))
 
 
+async def newest(app: Client) -> DeliveryAttempt | None:
+    listed = await app.getitem("/app/hook/deliveries?per_page=1")
+    return DeliveryAttempt.model_validate(listed[0]) if listed else None
+
+
 async def newest_time(app: Client) -> float:
     """Return the time of the latest delivery attempt, by GitHub's clock. 0 if there is none."""
-    listed = await app.getitem("/app/hook/deliveries?per_page=1")
-    return DeliveryAttempt.model_validate(listed[0]).delivered_at.timestamp() if listed else 0
+    return attempt.delivered_at.timestamp() if (attempt := await newest(app)) else 0
 
 
 async def payload(app: Client, attempt_id: int) -> Any:

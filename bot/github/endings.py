@@ -54,20 +54,18 @@ async def with_endings(
                 messages = await read_messages(repository, job)
                 if messages or job.completed_at is None or now - job.completed_at > SETTLING:
                     found[job.id] = ending_of(messages)
-    told = {key: found.get(job.id) for key, job in first.items()}
-    ended = (j.replace(ending=told[j.name, j.started_at]) if j.failed else j for j in jobs)
+    endings = {key: found.get(job.id) for key, job in first.items()}
+    ended = (j.replace(ending=endings[j.name, j.started_at]) if j.failed else j for j in jobs)
     return tuple(ended), found
 
 
 async def read_messages(repository: Repository, job: Job) -> list[str]:
     """Fetch the messages of a job's annotations, except those attached to a source file."""
-    if not (check_run := re.search(r"/check-runs/(\d+)$", job.check_run_url or "")):
-        return []
-    try:
-        found = await repository.list(f"check-runs/{check_run[1]}/annotations")
-    except GitHubRefused:
-        return []
-    return [item["message"] or "" for item in found if item["path"] in (".github", "")]
+    if check_run := re.search(r"/check-runs/(\d+)$", job.check_run_url or ""):
+        with suppress(GitHubRefused):
+            found = await repository.list(f"check-runs/{check_run[1]}/annotations")
+            return [item["message"] or "" for item in found if item["path"] in (".github", "")]
+    return []
 
 
 def ending_of(messages: list[str]) -> Ending | None:

@@ -35,7 +35,7 @@ def as_presubmit(is_presubmit: bool = True) -> Iterator[None]:
 
 
 class _Window:
-    """A sliding window over the times of recent calls."""
+    """The times of the latest API calls, for a limit of so many `calls` in so many `seconds`."""
 
     def __init__(self, calls: int, seconds: float) -> None:
         self._seconds = seconds
@@ -95,9 +95,9 @@ class Limits:
             raise RateLimited(seconds)
 
     def _note_quota(self, headers: Mapping[str, str]) -> None:
-        told = [headers.get(f"x-ratelimit-{name}", "") for name in ("limit", "remaining", "reset")]
-        if all(map(str.isdecimal, told)):
-            limit, remaining, reset = map(int, told)
+        quota = [headers.get(f"x-ratelimit-{name}", "") for name in ("limit", "remaining", "reset")]
+        if all(map(str.isdecimal, quota)):
+            limit, remaining, reset = map(int, quota)
             is_low = limit - remaining > limit * PRESUBMIT_QUOTA
             self._reserved_until = self._clock() + min(reset - self._date(), 3600) if is_low else 0
 

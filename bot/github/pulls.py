@@ -63,8 +63,7 @@ async def get_group(repository: Repository, branch: str) -> Proposal | None:
 
 async def queued_groups(repository: Repository) -> dict[str, str]:
     """Map the branch of each merge group in the merge queue to its head commit's SHA."""
-    refs = await repository.find(f"git/matching-refs/heads/{QUEUE.rstrip('/')}") or []
-    heads = {ref["ref"].removeprefix("refs/heads/"): ref["object"]["sha"] for ref in refs}
+    heads = await git.refs_starting(repository, QUEUE.rstrip("/"), kinds=("heads",))
     return {branch: sha for branch, sha in heads.items() if _GROUP.fullmatch(branch)}
 
 

@@ -1,10 +1,8 @@
-"""Registering the App from a manifest, and reading how it is set up."""
+"""Registers a new GitHub App from a manifest."""
 
 import re
-from typing import Any
 from urllib.parse import quote
 
-from bot.github.app import App
 from bot.github.client import Client
 from bot.model import Model
 from bot.sessions import open_session
@@ -41,14 +39,3 @@ async def convert(api_url: str, code: str) -> Registered:
         path = f"/app-manifests/{quote(code, safe='')}/conversions"
         answer = await Client(session, api_url).post(path, data=b"")
     return Registered.model_validate(answer)
-
-
-async def grants(app: App, repository: str) -> tuple[Any, Any]:
-    """Fetch the App and its installation on a repository, each with its permissions and events."""
-    return await app.api.getitem("/app"), await app.api.getitem(f"/repos/{repository}/installation")
-
-
-async def latest_delivery_status(app: App) -> int | None:
-    """Return the HTTP status of the newest webhook: 0 for no answer, None if none was sent."""
-    deliveries = await app.api.getitem("/app/hook/deliveries?per_page=1")
-    return int(deliveries[0]["status_code"] or 0) if deliveries else None

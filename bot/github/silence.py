@@ -22,7 +22,7 @@ shared_work = ContextVar("shared_work", default=False)
 """True during work on a release store that several repositories share. GitHub reads fail fast."""
 
 
-class Silences:
+class CircuitBreaker:
     def __init__(self, clock: Callable[[], float]) -> None:
         self._silent = TTLCache[str, bool](10_000, SILENT_SECONDS, timer=ForwardClock(clock))
 

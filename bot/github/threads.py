@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args
 from bot.github.errors import suppress_status
 from bot.github.repository import Repository
 from bot.policy.pulls import Role
+from bot.words import stamp
 
 CommentKind = Literal["comment", "review", "review_comment"]
 """Where a comment was posted: conversation, review body or diff. Each kind has its own ids."""
@@ -32,7 +33,7 @@ def is_marked(item: Any, login: str, marker: str) -> bool:
 async def has_comment(
     repository: Repository, number: int, login: str, marker: str, since: datetime | None = None
 ) -> bool:
-    query = {"since": f"{since:%Y-%m-%dT%H:%M:%SZ}"} if since else {}
+    query = {"since": stamp(since)} if since else {}
     comments = await repository.list(f"issues/{number}/comments", **query)
     return any(is_marked(item, login, marker) for item in comments)
 
@@ -56,10 +57,8 @@ async def set_label(repository: Repository, number: int, label: str, *, on: bool
 
 async def find_issue(repository: Repository, login: str, marker: str) -> int | None:
     issues = await repository.list("issues", creator=login, state="all")
-    ours = (
-        item for item in issues if "pull_request" not in item and is_marked(item, login, marker)
-    )
-    return max((issue["number"] for issue in ours), default=None)
+    ours = (item for item in issues if is_marked(item, login, marker))
+    return max((item["number"] for item in ours if "pull_request" not in item), default=None)
 
 
 async def open_issue(repository: Repository, title: str, body: str) -> int:

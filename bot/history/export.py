@@ -21,11 +21,11 @@ def rows(build: Build, *, with_axes: bool = False) -> Iterator[list[str]]:
     A job that succeeded on GitHub, but that the gate rejected, is written as a failure.
     """
     night = build.created_at.astimezone(UTC).date().isoformat()
-    for cell in build.verdict.cells if build.verdict else ():
-        for job in _jobs(cell):
+    if build.verdict:
+        for cell in build.verdict.cells:
             where = [night, str(build.run_id), cell.platform, cell.python, cell.ref]
             axes = [";".join(map("=".join, cell.cell.axes))] if with_axes else []
-            yield [*where, *job, build.workflow, *axes]
+            yield from ([*where, *job, build.workflow, *axes] for job in _jobs(cell))
 
 
 def _jobs(cell: CellVerdict) -> Iterator[list[str]]:

@@ -107,10 +107,6 @@ def _word(value: str) -> str:
     return value
 
 
-def _split(value: str) -> list[str]:
-    return [name for part in re.split("[;,]", value) if (name := part.strip())]
-
-
 class _Reader:
     def __init__(self, policy: Policy, channel: Channel, dates: Dates) -> None:
         self.runs: dict[int, RecordedRun] = {}
@@ -124,7 +120,8 @@ class _Reader:
 
     def add(self, line: int, row: dict[str, str]) -> None:
         python, ref = _field(row, "python", self._python), _field(row, "ref", _word)
-        run, platform = self._run(row), _field(row, "platform", self._platform)
+        platform = _field(row, "platform", self._platform)
+        run = self._run(row, self._workflow(row, platform))
         axes = _field(row, "axes", self._axes) if self._matrix else ()
         cell = run.cells.setdefault(Cell(platform, python, ref, axes), RecordedCell())
         kind = _field(row, "job", self._kind)
@@ -141,9 +138,8 @@ class _Reader:
         elif rival != job:
             raise ValueError(f"line {rival.line} has this job too. Keep its latest attempt only")
 
-    def _run(self, row: dict[str, str]) -> RecordedRun:
+    def _run(self, row: dict[str, str], workflow: str) -> RecordedRun:
         night, number = _field(row, "night", self._dates.read), _field(row, "run_id", whole_number)
-        workflow = self._workflow(row)
         run = self.runs.setdefault(number, RecordedRun(night.date(), number, workflow))
         if (run.night, run.workflow) != (night.date(), workflow):
             raise ValueError(
@@ -152,8 +148,7 @@ class _Reader:
             )
         return run
 
-    def _workflow(self, row: dict[str, str]) -> str:
-        platform = _field(row, "platform", self._platform)
+    def _workflow(self, row: dict[str, str], platform: str) -> str:
         names = [name for name, platforms in self._platforms.items() if platform in platforms]
         if len(names) > 1 and not row.get("workflow"):
             raise ValueError(f"{' and '.join(names)} build for {platform}. Add a workflow column")
@@ -181,7 +176,8 @@ class _Reader:
         return tuple(axes)
 
     def _families(self, value: str) -> tuple[str, ...]:
-        names = [self._known.get(name.lower(), name) for name in _split(value)]
+        given = map(str.strip, re.split("[;,]", value))
+        names = [self._known.get(name.lower(), name) for name in given if name]
         if not names or not all(re.fullmatch(SEGMENT, name) for name in names):
             raise ValueError('is not a list of families such as "A;B"')
         self._seen.update(names)

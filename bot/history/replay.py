@@ -11,7 +11,7 @@ from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict, Verdict
 from bot.history.recorded import RecordedRun
 from bot.history.restore import restored_facts, with_job_names
-from bot.history.target_sets import Prospects
+from bot.history.target_sets import TargetSetSearch
 from bot.known_good.rules import passed_targets
 from bot.policy.cell import AboutCell
 from bot.policy.model import Channel, Family, Policy, bypass_of
@@ -29,7 +29,7 @@ class OfferedCell(PassedCell):
 
 
 @dataclass
-class FamilyRecord:
+class FamilyCounts:
     """How many cells a family was required in, passed in, blocked, and blocked all by itself."""
 
     targets: int = 0
@@ -46,22 +46,21 @@ class Replay:
     cells: int = 0
     passed: list[PassedCell] = field(default_factory=list)
     known_good: list[OfferedCell] = field(default_factory=list)
-    families: dict[str, FamilyRecord] = field(default_factory=lambda: defaultdict(FamilyRecord))
+    families: dict[str, FamilyCounts] = field(default_factory=lambda: defaultdict(FamilyCounts))
     other_blockers: Counter[str] = field(default_factory=Counter)
     """How many cells each reason code blocked, for reasons that are not about one family."""
-    prospects: Prospects = field(default_factory=Prospects)
+    search: TargetSetSearch = field(default_factory=TargetSetSearch)
 
     @property
-    def ranking(self) -> list[tuple[str, FamilyRecord]]:
+    def ranking(self) -> list[tuple[str, FamilyCounts]]:
         return sorted(self.families.items(), key=lambda item: (-item[1].blocks, item[0]))
 
     def add(self, run: RecordedRun, verdict: Verdict, policy: Policy) -> None:
         """Add a run's verdict to the totals. Cells that the CSV lacks are not counted."""
         self.runs += 1
-        self.prospects.add(verdict)
-        self.passed += [
-            PassedCell(night=run.night, run_id=run.id, **c.fields) for c in verdict.shipping
-        ]
+        self.search.add(verdict)
+        for shipped in verdict.shipping:
+            self.passed.append(PassedCell(night=run.night, run_id=run.id, **shipped.fields))
         # What the indexes would have offered, had each green test left its evidence.
         passed = passed_targets(verdict.replace(jobs_alone=False))
         allowed = (p for p in passed if p.family not in excluded_families(policy, p.cell.cell))

@@ -24,7 +24,7 @@ def as_json(result: Replay) -> dict[str, Any]:
         "other_blockers": dict(sorted(result.other_blockers.items())),
         "target_sets": [
             {"targets": targets, "passed": cells}
-            for targets, cells in result.prospects.best_sets(result.families)
+            for targets, cells in result.search.best_sets(result.families)
         ],
     }
 
@@ -46,7 +46,7 @@ def as_lines(result: Replay) -> Iterator[str]:
         yield from columns([("Family", "Cells blocked", "By it alone", "Passed"), *rows], "<>>>")
     for code, number in result.other_blockers.most_common():
         yield f"Also in the way: {code.replace('_', ' ')}, in {count(number, 'cell')}."
-    if sets := list(result.prospects.best_sets(result.families)):
+    if sets := list(result.search.best_sets(result.families)):
         yield ""
         steps = [(str(len(t)), f"{n:,}", _named(t, list(result.families))) for t, n in sets]
         yield from columns([("Targets", "Would ship", "Best set of that size"), *steps], ">><")

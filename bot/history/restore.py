@@ -18,7 +18,7 @@ _UNTIMED = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
-class Restored:
+class RestoredJob:
     """A job from a history CSV, with the name, times and steps that the CSV lacks filled in."""
 
     cell: Cell
@@ -48,7 +48,7 @@ def with_job_names(terms: Terms) -> Terms:
     return replace(terms, workflow=terms.workflow.replace(**patterns))
 
 
-def restored_jobs(run: RecordedRun, terms: Terms) -> Iterator[Restored]:
+def restored_jobs(run: RecordedRun, terms: Terms) -> Iterator[RestoredJob]:
     """Yield a recorded run's jobs: for each cell, its builds and then its tests."""
     midnight = datetime.combine(run.night, time(), UTC)
     for cell, jobs in run.cells.items():
@@ -60,7 +60,7 @@ def restored_jobs(run: RecordedRun, terms: Terms) -> Iterator[Restored]:
             for families in [(family,) for family in build.families] if apart else [build.families]:
                 name = terms.job_name(cell, families[0])
                 steps = {"Set up job": "success", "Build": build.conclusion}
-                yield Restored(cell, True, build, families, name, start, end, steps)
+                yield RestoredJob(cell, True, build, families, name, start, end, steps)
         for test in jobs.tests:
             start = test.started_at or built.get(test.families[0], midnight)
             end = max(test.completed_at or start + _UNTIMED, start)
@@ -68,7 +68,7 @@ def restored_jobs(run: RecordedRun, terms: Terms) -> Iterator[Restored]:
             # The CSV has one row for a target, so all of its legs get that row's conclusion.
             for leg in terms.legs(test.families[0], cell):
                 name = terms.job_name(cell, test.families[0], leg)
-                yield Restored(cell, False, test, test.families, name, start, end, steps, leg)
+                yield RestoredJob(cell, False, test, test.families, name, start, end, steps, leg)
 
 
 def _build_times(
@@ -95,18 +95,15 @@ def restored_facts(run: RecordedRun, terms: Terms, dropped: Collection[str] = ()
             continue
         jobs.append(_job(number, job))
         if job.is_build and job.record.conclusion == "success":
-            manifest = _manifest(run, terms, job)
-            artifacts.append(
-                Artifact(
-                    id=number, name=ARTIFACT_PREFIX, created_at=job.completed_at, manifest=manifest
-                )
-            )
+            manifest, at = _manifest(run, terms, job), job.completed_at
+            artifact = Artifact(id=number, name=ARTIFACT_PREFIX, created_at=at, manifest=manifest)
+            artifacts.append(artifact)
     return RunFacts(
         tuple(jobs), run.finished, _REPOSITORY, run.id, artifacts=tuple(artifacts), shadow=True
     )
 
 
-def _job(number: int, job: Restored) -> Job:
+def _job(number: int, job: RestoredJob) -> Job:
     done, conclusion = job.record.done, job.record.conclusion
     return Job(
         id=number,
@@ -119,7 +116,7 @@ def _job(number: int, job: Restored) -> Job:
     )
 
 
-def _manifest(run: RecordedRun, terms: Terms, build: Restored) -> Manifest:
+def _manifest(run: RecordedRun, terms: Terms, build: RestoredJob) -> Manifest:
     staging = fill(terms.channel.staging or "", build.cell.values | {"family": build.families[0]})
     return Manifest(
         repository=_REPOSITORY,

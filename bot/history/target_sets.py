@@ -17,7 +17,7 @@ MAX_SEARCHED = 200
 
 
 @dataclass(frozen=True)
-class _Requirement:
+class _GroupResult:
     """The test results of cells that ship together: which families blocked, and which passed."""
 
     obstacles: frozenset[str]
@@ -26,11 +26,11 @@ class _Requirement:
     """For each cell, the families that passed. At least one of them must be a required family."""
 
 
-class Prospects:
+class TargetSetSearch:
     """Tallies verdicts, to tell how many cells would ship if only some families had to pass."""
 
     def __init__(self) -> None:
-        self._cells: Counter[_Requirement] = Counter()
+        self._cells: Counter[_GroupResult] = Counter()
 
     def add(self, verdict: Verdict) -> None:
         waits = any(not reason.blocks for cell in verdict.cells for reason in cell.reasons)
@@ -39,7 +39,7 @@ class Prospects:
         groups = [(cell,) for cell in verdict.cells] if verdict.scope == "cell" else [verdict.cells]
         for cells in groups:
             if all(map(_blocked_only_by_tests, cells)):
-                self._cells[_requirement(cells)] += len(cells)
+                self._cells[_group_result(cells)] += len(cells)
 
     def shipping(self, targets: frozenset[str]) -> int:
         """Count the cells that would ship if only these families had to pass."""
@@ -71,8 +71,8 @@ def _blocked_only_by_tests(cell: CellVerdict) -> bool:
     return built and all(r.family and r.code != Code.FAMILY_NOT_BUILT for r in cell.reasons)
 
 
-def _requirement(cells: Sequence[CellVerdict]) -> _Requirement:
-    return _Requirement(
+def _group_result(cells: Sequence[CellVerdict]) -> _GroupResult:
+    return _GroupResult(
         frozenset(reason.family for cell in cells for reason in cell.reasons if reason.family),
         frozenset(frozenset(t.family for t in c.targets if t.outcome == "passed") for c in cells),
     )

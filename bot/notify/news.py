@@ -91,16 +91,16 @@ async def _queue_unless_logged(
     context: Context, place: ChannelStore, found: Sequence[ChannelEvent], start: datetime
 ) -> None:
     store, oldest = open_store(place.destination.home), context.now() - MAX_AGE
-    told, _ = await context.blocking(read_record, store, ANNOUNCED, AnnouncedLog)
-    decided = await _decisions(context, place, max((told and told.since) or start, oldest))
-    new = [event for event in (*found, *decided) if not (told and event.id in told.events)]
+    logged, _ = await context.blocking(read_record, store, ANNOUNCED, AnnouncedLog)
+    decided = await _decisions(context, place, max((logged and logged.since) or start, oldest))
+    new = [event for event in (*found, *decided) if not (logged and event.id in logged.events)]
     await _queue(context, new)
 
     def extended(log: AnnouncedLog) -> AnnouncedLog:
         recent = {name: at for name, at in log.events.items() if at >= oldest}
         return log.replace(since=log.since or start, events=recent | {e.id: e.at for e in new})
 
-    if new or told is None:
+    if new or logged is None:
         await context.blocking(update_record, store, ANNOUNCED, AnnouncedLog, extended)
 
 

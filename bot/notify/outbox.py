@@ -113,9 +113,8 @@ async def _attempt(
         await notes.put(RECEIVERS, name, "", ReceiverState(paused_until=until))
     if failure and tries <= len(PAUSES):
         pause = max(PAUSES[tries - 1], failure.retry_after)
-        await notes.put(
-            OUTBOX, name, event.id, outgoing.replace(failures=tries, due_at=now + pause)
-        )
+        postponed = outgoing.replace(failures=tries, due_at=now + pause)
+        await notes.put(OUTBOX, name, event.id, postponed)
         about.warning("announcement failed", cause=failure.cause, again_in=pause)
         return
     await notes.delete(OUTBOX, name, event.id)

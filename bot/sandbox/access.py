@@ -36,6 +36,8 @@ def grants(permissions: dict[str, str], need: str) -> bool:
 
 @dataclass
 class Caller:
+    """The sender of an API request, as identified by its Authorization header."""
+
     kind: Literal["anonymous", "app", "installation", "user"]
     login: str = ""
     token: str = ""
@@ -55,6 +57,7 @@ class Tokens:
         return caller.token
 
     def expire(self) -> None:
+        """Expire all installation tokens issued so far, so that calls with them get a 401."""
         self._callers = {
             token: caller for token, caller in self._callers.items() if caller.kind == "user"
         }

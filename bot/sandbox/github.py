@@ -118,18 +118,10 @@ class GitHub:
 
     def add_repository(self, full_name: str, *, installed: bool = True) -> FakeRepo:
         """Add a repository with one empty commit on its default branch. No webhook is sent."""
-        repo = FakeRepo(self, full_name, installed)
-        self.repositories[full_name.lower()] = repo
-        if installed:
-            self.installations.setdefault(repo.owner, self.next_id())
-        return repo
+        return FakeRepo(self, full_name, installed)
 
     def user_token(self, login: str = "octocat") -> str:
         return self.tokens.issue(access.Caller("user", login), "ghp_")
-
-    def expire_tokens(self) -> None:
-        """Expire all installation tokens issued so far, so that calls with them get a 401."""
-        self.tokens.expire()
 
     def subscribed(self, event: str) -> bool:
         if event in ("check_suite", "check_run") and self.permissions.get("checks") == "write":

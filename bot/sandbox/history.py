@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bot.gate.terms import Terms
 from bot.history.recorded import RecordedRun
-from bot.history.restore import Restored, restored_jobs
+from bot.history.restore import RestoredJob, restored_jobs
 from bot.policy.cell import Cell
 from bot.policy.patterns import fill
 from bot.sandbox.clock import Clock
@@ -17,7 +17,7 @@ from bot.sandbox.wheels import make_wheel, wheel_tag
 from bot.toml_text import toml_line
 
 _STARTS_RUNS = ("on", "schedule", "paths", "labels", "follow_ups")
-_NOT_PLAYED = ("run_name", "pages", "release_days")
+_UNUSABLE_IN_DEMO = ("run_name", "pages", "release_days")
 """Channel settings that the demo drops, as a CSV has no run titles and all releases must show."""
 
 
@@ -27,7 +27,7 @@ def observing(policy_text: str, channel: str, **keys: str | list[str]) -> str:
     The channel is changed to observe scheduled runs, and never to dispatch or retry one.
     """
     policy = tomllib.loads(policy_text)
-    dropped = (*_STARTS_RUNS, *_NOT_PLAYED)
+    dropped = (*_STARTS_RUNS, *_UNUSABLE_IN_DEMO)
     kept = {k: v for k, v in policy["channels"][channel].items() if k not in dropped}
     policy["channels"] = {channel: kept | keys | {"observe": ["schedule"], "retry": {"per_job": 0}}}
     policy["workflows"] = {name: policy["workflows"][name] for name in kept["workflows"]}
@@ -88,7 +88,7 @@ class Recording:
             make_wheel(dist, name, version, tag=tag, requires=[f"{host}=={version}"])
 
 
-def _add_job(run: FakeRun, restored: Restored) -> None:
+def _add_job(run: FakeRun, restored: RestoredJob) -> None:
     """Add a job in its final recorded state, without the webhooks for its earlier states."""
     record, start = restored.record, restored.started_at.timestamp()
     run.repo.installed = False

@@ -122,12 +122,8 @@ class Pipeline:
     @property
     def _origin(self) -> dict[str, Any]:
         """The fields that identify the run and the cell in a manifest or evidence."""
-        run = {"repository": self.run.repo.full_name, "run_id": self.run.id}
-        return (
-            run
-            | {"run_attempt": self.run.attempt}
-            | {k: v for k, v in self.cell.fields.items() if v}
-        )
+        run, cell = self.run, {key: value for key, value in self.cell.fields.items() if value}
+        return dict(cell, repository=run.repo.full_name, run_id=run.id, run_attempt=run.attempt)
 
     def upload(self, content: Manifest | Evidence, at: float | None = None) -> None:
         prefix = (manifest if isinstance(content, Manifest) else evidence).ARTIFACT_PREFIX
@@ -142,16 +138,17 @@ class Pipeline:
     ) -> Evidence:
         """Make evidence for the staged wheels. `failures` maps test names to messages."""
         staged = self.manifest
+        files, location = (staged.files, staged.location) if staged else ((), "")
         installed = [
             Installed(
                 project=parsed.project,
                 version=str(parsed.version),
                 filename=file.name,
-                url=staged.location + file.name,
+                url=location + file.name,
                 sha256=file.sha256,
             )
-            for file in (staged.files if staged else ())
-            if staged and (parsed := parse_name(file.name))
+            for file in files
+            if (parsed := parse_name(file.name))
         ]
         failed = [FailedTest(name=name, message=text) for name, text in (failures or {}).items()]
         origin: dict[str, Any] = self._origin | {"axes": dict(self.cell.axes + leg)}

@@ -15,7 +15,7 @@ from bot.sandbox.access import Caller
 from bot.sandbox.faults import ApiFault
 from bot.sandbox.limits import primary_refusal, secondary_refusal
 from bot.sandbox.refusal import Refusal
-from bot.sandbox.routes import API, pages, site
+from bot.sandbox.routes import API, pages
 from bot.sandbox.routes.call import Answer, ApiCall, Route
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ async def _serve_other(github: GitHub, request: web.Request) -> web.Response:
     parts = request.path.split("/")[1:]
     repo = github.repositories.get("/".join(parts[:2]).lower())
     if repo and not repo.private and request.method == "GET":
-        return site.page(repo, parts[2:])
+        return pages.repository_page(repo, parts[2:])
     return await _serve(github, None, request)
 
 

@@ -90,7 +90,7 @@ async def open_context(
         app = App(http, settings.github_url, settings.app_id, settings.private_key, clock)
         async with open_database(settings, clock) as db:
             names = Names(config, db, app)
-            app.on_astray = names.recheck
+            app.check_rename = names.recheck
             # Unbounded, since hung calls would fill any pool. The scheduler limits concurrency.
             threads = ThreadPoolExecutor(sys.maxsize, thread_name_prefix="store")
             try:

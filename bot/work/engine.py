@@ -14,7 +14,7 @@ from typing import ClassVar
 from uuid import uuid4
 
 import sqlalchemy as sa
-from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, WorkflowStatus
+from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, WorkflowStatus
 
 from bot.errors import BadInput, Unavailable
 from bot.logs import log
@@ -82,16 +82,10 @@ class Engine:
         )
 
     def enqueue(self, db: sa.Connection, key: str) -> None:
-        self._client.enqueue_in_transaction(
-            db,
-            {
-                "workflow_name": WORKFLOW,
-                "queue_name": QUEUE,
-                "queue_partition_key": key,
-                "app_version": VERSION,
-            },
-            key,
+        options = EnqueueOptions(
+            workflow_name=WORKFLOW, queue_name=QUEUE, queue_partition_key=key, app_version=VERSION
         )
+        self._client.enqueue_in_transaction(db, options, key)
 
     @property
     def is_working(self) -> bool:

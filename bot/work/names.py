@@ -146,7 +146,7 @@ class Names:
             notes.add_in(tx, IDENTITIES, repository, "", Identity(id=repository_id))
             notes.get_locked_in(tx, IDENTITIES, repository, "")
             known = notes.by_scope_in(tx.db, IDENTITIES)
-            now = merged(repository, repository_id, former, known)
+            now = _merged_identity(repository, repository_id, former, known)
             notes.put_in(tx, IDENTITIES, repository, "", now)
             for name in former:
                 moving.move(tx, name, repository)
@@ -182,7 +182,7 @@ class Names:
         return None
 
 
-def merged(
+def _merged_identity(
     name: str, repository_id: int, former: Collection[str], known: Mapping[str, Identity]
 ) -> Identity:
     """Build a repository's `Identity`, listing every former name that is known for its id."""

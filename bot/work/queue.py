@@ -185,9 +185,8 @@ class WorkQueue:
             db.execute(self._mark_started, {"key": key, "started_at": self.clock()})
             return db.execute(_MAILBOX, {"key": key}).all()
 
-        return {
-            name: json.loads(message) for name, message in await self.connections.write(transaction)
-        }
+        unread = await self.connections.write(transaction)
+        return {message_id: json.loads(message) for message_id, message in unread}
 
     async def hand_back(self, key: str) -> None:
         """Mark work that this server took but did not start as due, so that any server takes it."""
@@ -196,7 +195,7 @@ class WorkQueue:
         await self.connections.write(lambda db: db.execute(due))
 
     async def finish(self, key: str, handled: Sequence[str], again_in: float | None) -> None:
-        idle = (work.c.key == key) & work.c.queued_at.is_(None) & work.c.due_at.is_(None)
+        idle = (work.c.key == key) & _UNQUEUED & work.c.due_at.is_(None)
         again_in = 0 if len(handled) == MAILBOX_BATCH else again_in
 
         def transaction(tx: Transaction) -> None:
@@ -227,19 +226,16 @@ class WorkQueue:
         """List the work that has failed `at_least` times in a row: by default, parked work."""
         query = sa.select(work.c.key, work.c.failures, work.c.error).order_by(work.c.key)
         query = query.where(work.c.failures >= at_least)
-        return await self.connections.read(
-            lambda db: [FailingWork(*row) for row in db.execute(query)]
-        )
+        return [FailingWork(*row) for row in await self.connections.rows(query)]
 
     async def stuck(self) -> list[StuckWork]:
         """List the work that has been running for over a minute, or whose last attempt failed."""
         now, c = self.clock(), work.c
         query = sa.select(c.key, c.started_at, c.failures, c.error).order_by(c.key)
         query = query.where((c.started_at < now - STUCK_SECONDS) | (c.failures > 0))
-        rows = await self.connections.read(lambda db: db.execute(query).all())
         return [
             StuckWork(key, since and max(int(now - since), 0), failures, error or "")
-            for key, since, failures, error in rows
+            for key, since, failures, error in await self.connections.rows(query)
         ]
 
     async def busy(self) -> list[str]:
@@ -267,7 +263,6 @@ def _redate_messages(db: sa.Connection, keys: Sequence[str], now: float) -> None
     """After the clock went back, move unread messages' times into the past to keep their order."""
     unread = delivery.c.key.in_(keys) & (delivery.c.handled == sa.false())
     ahead = sa.select(delivery.c.id).where(unread, delivery.c.received_at > now + TOLERANCE_SECONDS)
-    for place, name in enumerate(db.scalars(ahead.order_by(delivery.c.received_at.desc())).all()):
-        db.execute(
-            delivery.update().filter_by(id=name).values(received_at=now - (place + 1) * 1e-6)
-        )
+    newest_first = db.scalars(ahead.order_by(delivery.c.received_at.desc())).all()
+    for place, name in enumerate(newest_first, 1):
+        db.execute(delivery.update().filter_by(id=name).values(received_at=now - place * 1e-6))

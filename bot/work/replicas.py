@@ -29,8 +29,7 @@ class Replicas:
         A heartbeat dated in the future, as after the clock went back, is reset to now.
         """
         query = sa.select(replica.c.id, replica.c.seen_at > self._now + TOLERANCE_SECONDS)
-        query = query.where(replica.c.seen_at > self._now - lease)
-        heard = await self._db.read(lambda db: db.execute(query).all())
+        heard = await self._db.rows(query.where(replica.c.seen_at > self._now - lease))
         for name, ahead in heard:
             if ahead:
                 await self.beat(name)

@@ -112,7 +112,7 @@ async def test_each_kind_of_run_record_is_read_back_as_its_own_type(db):
     fields = BUILD.model_dump(exclude={"kind"}) | {"id": "other", "run_id": None}
     await db.runs.add(BUILD, UnplannedRef(**fields))
 
-    assert [type(each) for each in await db.runs.find()] == [Build, UnplannedRef]
+    assert [type(record) for record in await db.runs.find()] == [Build, UnplannedRef]
     assert await db.builds.find() == [BUILD]
 
 

@@ -45,7 +45,7 @@ def insert(db, name, rows):
 
 
 def as_rows(*bodies):
-    return [each | {"created_at": 0, "body": json.dumps(each)} for each in bodies]
+    return [row | {"created_at": 0, "body": json.dumps(row)} for row in bodies]
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgres"])
@@ -87,7 +87,7 @@ def read(db, model):
     ],
 )
 def test_a_migrated_record_keeps_its_meaning(db, name, field, value):
-    records = {each.id: each for each in read(db, RunRecord) + read(db, Promotion)}
+    records = {record.id: record for record in read(db, RunRecord) + read(db, Promotion)}
 
     assert attrgetter(*field.split())(records[name]) == value
 

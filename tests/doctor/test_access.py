@@ -31,7 +31,7 @@ def test_merge_queues_are_optional_and_further_permissions_are_noticed():
 
 
 def test_an_app_without_the_events_of_reviews_is_warned_and_told_what_to_add():
-    old = FULL.replace(events=tuple(each for each in EVENTS if "review" not in each))
+    old = FULL.replace(events=tuple(event for event in EVENTS if "review" not in event))
     body, inline = access_findings(old, old, shadow=False)
     assert (body.level, inline.level) == ("warning", "warning")
     assert "event pull_request_review. A command in a review's body" in body.message

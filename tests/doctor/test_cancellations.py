@@ -49,7 +49,7 @@ def findings(jobs=None, *, policy=DISPATCHED, called=None, **top):
 
 
 def codes(*arguments, **options):
-    return [each.code for each in findings(*arguments, **options)]
+    return [finding.code for finding in findings(*arguments, **options)]
 
 
 def matrix_job(matrix, group=None, *, strategy=None, **fields):
@@ -181,10 +181,10 @@ def test_a_concurrency_group_is_flagged_only_if_its_jobs_could_cancel_each_other
 
 def test_applying_the_suggested_remedies_clears_the_findings():
     found = findings({"test": matrix_job(SHARDS, "gpu")})
-    assert [each.code for each in found] == [ACROSS, WITHIN]
-    assert all("job 'test'" in each.message for each in found)
+    assert [finding.code for finding in found] == [ACROSS, WITHIN]
+    assert all("job 'test'" in finding.message for finding in found)
 
-    group = "gpu" + "".join(each.remedy.split("`")[1] for each in found)
+    group = "gpu" + "".join(finding.remedy.split("`")[1] for finding in found)
     assert codes({"test": matrix_job(SHARDS, group)}) == []
 
 

@@ -26,7 +26,7 @@ def doctor(wheelgate, tmp_path):
             (tmp_path / name).write_text(text)
         result = wheelgate("doctor", "--checkout", tmp_path, "--json")
         found = [f"{x['level']} {x['code']}: {x['message']}" for x in result.json["findings"]]
-        assert result.status == any(each.startswith("error") for each in found)
+        assert result.status == any(line.startswith("error") for line in found)
         return "\n".join(found)
 
     return call

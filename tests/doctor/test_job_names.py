@@ -74,7 +74,7 @@ def doctor(wheelgate, tmp_path, monkeypatch):
 
 
 def found(result):
-    return [f"{each['level']} {each['code']}" for each in result.json["findings"]]
+    return [f"{finding['level']} {finding['code']}" for finding in result.json["findings"]]
 
 
 def test_a_matching_policy_has_no_findings_and_a_note_on_what_ships_together(doctor):
@@ -106,7 +106,7 @@ def test_a_called_workflow_without_a_checkout_is_reported_as_skipped(doctor):
     result = doctor(called=())
 
     assert found(result) == ["skipped workflow_unread"]
-    assert {each["remedy"] for each in result.json["findings"]} == {
+    assert {finding["remedy"] for finding in result.json["findings"]} == {
         "Give a checkout with --called Acme/CI=DIR."
     }
 

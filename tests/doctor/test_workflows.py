@@ -48,7 +48,7 @@ def findings(policy=POLICY, workflow=WORKFLOW, **options):
 
 
 def codes(*arguments, **options):
-    return [each.code for each in findings(*arguments, **options)]
+    return [finding.code for finding in findings(*arguments, **options)]
 
 
 def with_inputs(*lines):
@@ -113,8 +113,8 @@ def test_the_length_of_inputs_is_limited():
 
 def test_a_run_name_without_the_id_is_fatal_only_on_enterprise_server():
     workflow = changed("inputs.id", "inputs.idea", WORKFLOW)
-    assert [each.level for each in findings(workflow=workflow)] == ["warning"]
-    assert [each.level for each in findings(workflow=workflow, enterprise=True)] == ["error"]
+    assert [finding.level for finding in findings(workflow=workflow)] == ["warning"]
+    assert [finding.level for finding in findings(workflow=workflow, enterprise=True)] == ["error"]
 
 
 @pytest.mark.parametrize("on", ["push", "[push, pull_request]", "{schedule: [cron: x]}"])
@@ -172,7 +172,7 @@ TESTING = WORKFLOW + "  test: { steps: [run: wheelgate test -- pytest] }\n"
 )
 def test_a_job_after_the_tests_is_a_warning_if_it_publishes_or_always_runs(job, expected):
     found = findings(RELEASING, TESTING + f"  later: {{ {job} }}")
-    assert [f"{each.level} {each.code}" for each in found] == expected
+    assert [f"{finding.level} {finding.code}" for finding in found] == expected
 
 
 def test_the_suggested_ignore_jobs_line_clears_the_summary_job_warning():
@@ -194,4 +194,4 @@ def test_a_file_that_is_no_workflow_is_named(text):
 @given(st.integers(0, len(WORKFLOW)), st.integers(0, 30), st.text(":-[]{}&*!\n a", max_size=4))
 def test_a_randomly_damaged_workflow_never_crashes_doctor(start, length, typed):
     found = findings(FOR_FORKS, WORKFLOW[:start] + typed + WORKFLOW[start + length :])
-    assert all(each.message and each.remedy for each in found)
+    assert all(finding.message and finding.remedy for finding in found)

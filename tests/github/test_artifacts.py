@@ -27,7 +27,7 @@ async def read(content, *, expired=False):
     "content", [{"out/manifest.json": GOOD}, GOOD.encode()], ids=["zip", "raw"]
 )
 async def test_a_manifest_is_read_zipped_or_as_it_is(content):
-    assert [each.manifest.to_json() for each in await read(content)] == [GOOD]
+    assert [artifact.manifest.to_json() for artifact in await read(content)] == [GOOD]
 
 
 async def test_an_artifact_may_hold_several_records():
@@ -35,7 +35,7 @@ async def test_an_artifact_may_hold_several_records():
 
     found = await read({f"{x}.json": manifest(python=x).manifest.to_json() for x in pythons})
 
-    assert [each.manifest.python for each in found] == pythons
+    assert [artifact.manifest.python for artifact in found] == pythons
 
 
 @pytest.mark.parametrize(

@@ -115,7 +115,7 @@ async def test_a_token_is_kept_and_renewed_when_old_or_refused(github, repositor
     await repository.get()
     github.clock.advance(3601)
     await repository.get()
-    github.expire_tokens()
+    github.tokens.expire()
     await repository.get()
 
     assert statuses(github) == [200, 304, 200, 401, 200]

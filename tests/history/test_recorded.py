@@ -40,7 +40,7 @@ def test_what_a_spreadsheet_saves_reads_as_the_original(form):
     [run] = read(SAVED[form])[0]
 
     assert (str(run.night), run.id) == ("2026-08-14", 31765236328)
-    assert [each.key for each in run.cells] == [("3.10", "release/2.14")]
+    assert [cell.key for cell in run.cells] == [("3.10", "release/2.14")]
     assert [run] == read(PLAIN)[0]
 
 

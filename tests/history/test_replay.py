@@ -90,7 +90,7 @@ def test_the_command_ranks_families_and_loads_no_engine(tmp_path):
 def test_replay_needs_neither_job_patterns_nor_evidence(policy):
     rows = cell() + cell(python="3.12", gfx1151="failure")
 
-    assert [each.python for each in replay(*read(HEADER + rows, policy)).passed] == ["3.10"]
+    assert [cell.python for cell in replay(*read(HEADER + rows, policy)).passed] == ["3.10"]
 
 
 @pytest.mark.parametrize(("until", "passed"), [("2026-08-14", 1), ("2026-08-13", 0)])
@@ -133,9 +133,9 @@ def test_a_test_recorded_before_its_build_ended_is_void():
 @given(ROWS, POLICIES)
 def test_the_suggested_target_sets_are_optimal_and_match_a_replay_with_them(rows, policy):
     record = read(HEADER + rows, policy)
-    prospects = replay(*record).prospects
+    search = replay(*record).search
 
-    for targets, cells in prospects.best_sets(FAMILIES):
+    for targets, cells in search.best_sets(FAMILIES):
         rivals = [len(replay(*record, s).passed) for s in combinations(FAMILIES, len(targets))]
         assert cells == len(replay(*record, targets).passed) == max(rivals)
 
@@ -152,5 +152,5 @@ def test_history_replays_to_the_verdicts_that_it_was_written_from(rows, policy):
     result = replay(*read("\n".join(map(write_row, lines)), policy))
 
     shipped = [(b.run_id, c.python) for b in builds for c in b.verdict.shipping]
-    assert [(each.run_id, each.python) for each in result.passed] == shipped
+    assert [(cell.run_id, cell.python) for cell in result.passed] == shipped
     assert result.cells == 4

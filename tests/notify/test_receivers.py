@@ -60,9 +60,9 @@ async def test_a_mistake_in_the_config_stops_the_start(tmp_path, old, new, fault
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        *(("DEPLOY_URL", each) for each in ("", TOKEN, f"ftp://{TOKEN}", f"http://[{TOKEN}")),
-        *(("TEAM_SLACK_URL", each) for each in (f"{URL} x", f"http://127.0.0.1:{TOKEN}/")),
-        *(("DEPLOY_SECRET", each) for each in ("", SECRET[:22], f"{SECRET}é", f'"{SECRET}"')),
+        *(("DEPLOY_URL", bad) for bad in ("", TOKEN, f"ftp://{TOKEN}", f"http://[{TOKEN}")),
+        *(("TEAM_SLACK_URL", bad) for bad in (f"{URL} x", f"http://127.0.0.1:{TOKEN}/")),
+        *(("DEPLOY_SECRET", bad) for bad in ("", SECRET[:22], f"{SECRET}é", f'"{SECRET}"')),
     ],
     ids=range(10),
 )

@@ -133,6 +133,6 @@ def events(github):
     def new_events():
         nonlocal seen
         new, seen = github.webhooks.log[seen:], len(github.webhooks.log)
-        return [".".join(filter(None, (each.event, each.action))) for each in new]
+        return [".".join(filter(None, (sent.event, sent.action))) for sent in new]
 
     return new_events

@@ -28,7 +28,7 @@ async def test_a_token_expires_after_an_hour_or_on_demand(github, repo, api, clo
     assert (await api("GET pulls")).status == 401
 
     fresh = await api.as_installation(repo)
-    github.expire_tokens()
+    github.tokens.expire()
     assert (await fresh("GET pulls")).status == 401
 
 

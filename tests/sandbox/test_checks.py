@@ -48,7 +48,7 @@ async def test_a_completed_check_is_replaced_and_never_reopened(repo, api, check
 
     await api("POST check-runs", {"name": "gate", "head_sha": check.head_sha})
     latest = (await api("GET commits/main/check-runs")).json["check_runs"]
-    assert [each["status"] for each in latest] == ["queued"]
+    assert [check["status"] for check in latest] == ["queued"]
     assert (await api("GET commits/main/check-runs?filter=all")).json["total_count"] == 2
 
 

@@ -113,7 +113,6 @@ async def tour_app(app, anonymous, github):
     for path in ("/app", "installation", "/app/hook/deliveries?per_page=2"):
         await app(f"GET {path}")
     await app("GET /app/hook/deliveries/1")
-    await app("POST /app/hook/deliveries/1/attempts")
     manifest = json.dumps({"url": github.url, "redirect_url": github.url})
     form = await anonymous("POST /settings/apps/new", data={"manifest": manifest})
     await anonymous(f"POST /app-manifests/{form.headers['Location'].split('=')[1]}/conversions")
@@ -128,7 +127,7 @@ async def test_every_route_and_webhook_follows_githubs_description(
 
     assert [call for call in github.calls if call.status >= 400] == []
     assert {(c.method, c.route) for c in github.calls} == {(r.method, r.path) for r in API}
-    assert {each.event for each in github.webhooks.log} == set(EVENT_PERMISSIONS)
+    assert {sent.event for sent in github.webhooks.log} == set(EVENT_PERMISSIONS)
     assert violations(github) == []
 
 

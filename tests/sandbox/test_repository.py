@@ -63,6 +63,6 @@ async def test_issues_are_found_by_creator_and_include_pull_requests(repo, api):
     repo.open_issue("ada")
     repo.open_pull()
 
-    assert ["pull_request" in each for each in (await api("GET issues")).json] == [True, False]
-    assert [each["number"] for each in (await api("GET issues?creator=ada")).json] == [1]
+    assert ["pull_request" in issue for issue in (await api("GET issues")).json] == [True, False]
+    assert [issue["number"] for issue in (await api("GET issues?creator=ada")).json] == [1]
     assert (await api("DELETE issues/2/labels/nightly")).status == 404

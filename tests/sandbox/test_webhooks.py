@@ -58,9 +58,9 @@ async def test_a_refused_delivery_can_be_found_and_sent_again(github, app, inbox
 
     first = await app("GET /app/hook/deliveries?per_page=2")
     (oldest,) = (await app(f"GET {first.links['next']['url']}")).json
-    await app(f"POST /app/hook/deliveries/{oldest['id']}/attempts")
+    github.webhooks.redeliver(github.webhooks.log[oldest["id"] - 1])
     await github.delivered()
-    attempts = [each for each in github.webhooks.log if each.guid == oldest["guid"]]
+    attempts = [sent for sent in github.webhooks.log if sent.guid == oldest["guid"]]
     assert [attempt.status for attempt in attempts] == [401, 202]
 
     clock.now += 3 * 86_400 + 1

@@ -152,7 +152,7 @@ async def test_work_marked_before_the_clock_went_back_is_queued_once(work, clock
     await work.wake(Wake("timer", {"n": 3}))
 
     assert sorted(work.queue) == ["queued", "running", "timer"]
-    assert [each["n"] for each in (await work.begin("timer")).values()] == [1, 2, 3]
+    assert [message["n"] for message in (await work.begin("timer")).values()] == [1, 2, 3]
 
 
 async def test_a_heartbeat_dated_in_the_future_still_expires(work):

@@ -51,7 +51,7 @@ async def test_a_key_that_cannot_be_read_fails_and_holds_no_slot(world):
     await world.context.wake(*map(Wake, names))
     await world.settle()
 
-    assert [each.key for each in await world.db.work.failing(1)] == names
+    assert [work.key for work in await world.db.work.failing(1)] == names
 
 
 async def test_during_a_webhook_flood_commands_run_and_other_work_waits(world, monkeypatch):

@@ -93,12 +93,6 @@ def get_delivery(call: ApiCall) -> object:
     }
 
 
-@routes.on("POST", "/app/hook/deliveries/{delivery_id}/attempts", "jwt")
-def redeliver(call: ApiCall) -> object:
-    call.github.webhooks.redeliver(call.pick(_deliveries(call), "delivery_id"))
-    return Answer({}, 202)
-
-
 @routes.on("POST", "/app-manifests/{code}/conversions", "nothing")
 def convert_manifest(call: ApiCall) -> object:
     """Exchange an App manifest's one-time code for the App's credentials.

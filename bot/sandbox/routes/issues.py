@@ -7,6 +7,7 @@ from bot.sandbox.refusal import Refusal, found
 from bot.sandbox.routes.call import REPO, Answer, ApiCall, Routes, array, choice, text
 from bot.sandbox.shapes import common
 from bot.sandbox.shapes import issues as shapes
+from bot.sandbox.shapes.git import diff
 from bot.sandbox.state.comments import FakeComment
 from bot.sandbox.state.issues import FakeIssue, FakePull
 
@@ -57,7 +58,9 @@ def get_pull(call: ApiCall) -> object:
 
 @routes.on("GET", f"{PULL}/files", "pull_requests:read")
 def list_files(call: ApiCall) -> object:
-    return call.page(shapes.files(_pull(call)), dict, most=MAX_FILES)
+    pull = _pull(call)
+    files = diff(pull.repo, pull.head.merge_base(pull.base_commit), pull.head)
+    return call.page(files, dict, most=MAX_FILES)
 
 
 @routes.on("POST", f"{REPO}/issues", "issues:write", creates_content=True)

@@ -1,4 +1,4 @@
-"""GitHub's JSON for issues, pull requests, comments, labels and merge groups."""
+"""GitHub's JSON for issues, pull requests, reviews, comments, labels and merge groups."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from bot.sandbox.shapes import common, git
 from bot.sandbox.shapes.common import Json, identity, stamp
 
 if TYPE_CHECKING:
-    from bot.sandbox.state.comments import FakeComment
+    from bot.sandbox.state.comments import FakeComment, FakeReview, FakeReviewComment
     from bot.sandbox.state.issues import FakeIssue, FakePull, MergeGroup
     from bot.sandbox.state.repository import FakeRepo
 
@@ -94,10 +94,6 @@ def _side(repo: FakeRepo, branch: str, sha: str) -> Json:
     }
 
 
-def files(pull: FakePull) -> list[Json]:
-    return git.diff(pull.repo, pull.head.merge_base(pull.base_commit), pull.head)
-
-
 def listed_pull(pull: FakePull) -> Json:
     """Render a pull request in the short form of lists and review webhooks, without counts."""
     repo, merge = pull.repo, pull.merge_commit
@@ -163,4 +159,52 @@ def merge_group(group: MergeGroup) -> Json:
         "head_commit": git.simple_commit(group.head),
         "base_sha": group.base.sha,
         "base_ref": f"refs/heads/{group.pull.base}",
+    }
+
+
+def _review_links(pull: FakePull, anchor: str, **others: str) -> Json:
+    page = f"{pull.repo.html_url}/pull/{pull.number}#{anchor}"
+    api = f"{pull.repo.url}/pulls/{pull.number}"
+    links = {"html": page, "pull_request": api, **others}
+    return {
+        "html_url": page,
+        "pull_request_url": api,
+        "_links": {name: {"href": url} for name, url in links.items()},
+    }
+
+
+def review(review: FakeReview) -> Json:
+    return {
+        **identity("PRR", review.id),
+        **authorship(review.pull.repo, review.author),
+        **_review_links(review.pull, f"pullrequestreview-{review.id}"),
+        "body": review.body,
+        "state": review.state,
+        "commit_id": review.commit,
+        "submitted_at": stamp(review.submitted_at),
+    }
+
+
+def review_comment(comment: FakeReviewComment) -> Json:
+    pull = comment.review.pull
+    url = f"{pull.repo.url}/pulls/comments/{comment.id}"
+    return {
+        **identity("PRRC", comment.id),
+        **authorship(pull.repo, comment.author),
+        **_review_links(pull, f"discussion_r{comment.id}", self=url),
+        **({"in_reply_to_id": comment.reply_to.id} if comment.reply_to else {}),
+        "url": url,
+        "pull_request_review_id": comment.review.id,
+        "body": comment.body,
+        "created_at": stamp(comment.created_at),
+        "updated_at": stamp(comment.updated_at),
+        "reactions": reactions(url, comment.reactions),
+        # GitHub carries a comment forward to each new head in which its line is unchanged.
+        "commit_id": pull.head_sha,
+        "original_commit_id": comment.commit,
+        "path": comment.path,
+        "diff_hunk": "@@ -0,0 +1 @@",
+        "side": "RIGHT",
+        **dict.fromkeys(("position", "original_position", "line", "original_line"), 1),
+        **dict.fromkeys(("start_line", "original_start_line", "start_side")),
     }

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 DAY = 86_400
 MAX_RERUNS = 50
-FAILED = ("failure", "timed_out", "cancelled")
+FAILED = {"failure": "failure", "timed_out": "failure", "cancelled": "cancelled"}
+"""The conclusions of a failed job, worst first, each with the conclusion that it gives the run."""
 Steps = Mapping[str, str | None] | Iterable[tuple[str, str | None]]
 """Each step's name and conclusion, in order."""
 
@@ -193,11 +194,9 @@ class FakeRun:
                 for filename, data in content.items():
                     archive.writestr(filename, data)
             content = buffer.getvalue()
-        now = self.repo.github.now(at)
-        artifact = FakeArtifact(
-            self, self.repo.github.next_id(), name, content, now, now + 90 * DAY
-        )
-        (self.unlisted if self.repo.github.prefix else self.artifacts).append(artifact)
+        github, now = self.repo.github, self.repo.github.now(at)
+        artifact = FakeArtifact(self, github.next_id(), name, content, now, now + 90 * DAY)
+        (self.unlisted if github.prefix else self.artifacts).append(artifact)
         return artifact
 
     def start(self, *, at: float | None = None) -> None:
@@ -211,11 +210,8 @@ class FakeRun:
             if job.status != "completed":
                 job.finish("cancelled", at=at)
         outcomes = {job.conclusion for job in self.jobs}
-        if outcomes & {"failure", "timed_out"}:
-            natural = "failure"
-        else:
-            natural = "cancelled" if "cancelled" in outcomes else "success"
-        self.status, self.conclusion = "completed", conclusion or natural
+        worst = next((result for end, result in FAILED.items() if end in outcomes), "success")
+        self.status, self.conclusion = "completed", conclusion or worst
         self.updated_at = self.repo.github.now(at)
         self.artifacts += [replace(item, created_at=self.updated_at) for item in self.unlisted]
         self.unlisted.clear()

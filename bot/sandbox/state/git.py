@@ -39,11 +39,3 @@ class FakeCommit:
             for path in sorted(old.keys() | new.keys())
             if old.get(path) != new.get(path)
         }
-
-
-def apply(tree: dict[str, bytes], files: Files) -> dict[str, bytes]:
-    return {
-        path: content.encode() if isinstance(content, str) else content
-        for path, content in {**tree, **files}.items()
-        if content is not None
-    }

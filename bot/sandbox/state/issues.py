@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from bot.sandbox.shapes import issues as shapes
-from bot.sandbox.state.comments import FakeComment
-from bot.sandbox.state.reviews import FakeReview
+from bot.sandbox.state.comments import FakeComment, FakeReview
 
 if TYPE_CHECKING:
     from bot.sandbox.state.checks import FakeCheck

@@ -10,7 +10,7 @@ from bot.sandbox.shapes import common
 from bot.sandbox.shapes import git as shapes
 from bot.sandbox.state.actions import FakeRun
 from bot.sandbox.state.checks import FakeCheck, FakeSuite
-from bot.sandbox.state.git import FakeCommit, Files, apply
+from bot.sandbox.state.git import FakeCommit, Files
 from bot.sandbox.state.issues import FakeIssue, FakePull
 from bot.sandbox.state.workflows import FakeWorkflow, Inputs
 
@@ -24,8 +24,7 @@ class FakeRepo:
     def __init__(self, github: GitHub, full_name: str, installed: bool) -> None:
         self.github = github
         self.id = github.next_id()
-        self._set_name(full_name)
-        self.installed = installed
+        self._register(full_name, installed)
         self.private = False
         self.default_branch = "main"
         self.created_at = github.now()
@@ -41,24 +40,23 @@ class FakeRepo:
         self.checks: list[FakeCheck] = []
         self.issues: dict[int, FakeIssue] = {}
 
-    def _set_name(self, full_name: str) -> None:
-        self.full_name = full_name
+    def _register(self, full_name: str, installed: bool) -> None:
+        self.full_name, self.installed = full_name, installed
         self.owner, self.name = full_name.split("/")
         self.url = f"{self.github.url}/repos/{full_name}"
         self.html_url = f"{self.github.web_url}/{full_name}"
+        self.github.repositories[full_name.lower()] = self
+        if installed:
+            self.github.installations.setdefault(self.owner, self.github.next_id())
 
     def rename(self, full_name: str, *, installed: bool = True) -> None:
         """Rename the repository, or transfer it if the owner changes.
 
         The old name redirects until another repository takes it.
         """
-        github, old = self.github, self.full_name.lower()
-        github.redirects[old] = github.repositories.pop(old)
-        github.repositories[full_name.lower()] = self
-        self._set_name(full_name)
-        self.installed = installed
-        if installed:
-            github.installations.setdefault(self.owner, github.next_id())
+        old = self.full_name.lower()
+        self.github.redirects[old] = self.github.repositories.pop(old)
+        self._register(full_name, installed)
 
     def __repr__(self) -> str:
         return f"<Repository {self.full_name}>"
@@ -109,7 +107,11 @@ class FakeRepo:
         sha: str | None = None,
     ) -> FakeCommit:
         sha = sha or hashlib.sha1(str(self.github.next_id()).encode()).hexdigest()
-        tree = apply(parent.files if parent else {}, files)
+        tree = {
+            path: content.encode() if isinstance(content, str) else content
+            for path, content in {**(parent.files if parent else {}), **files}.items()
+            if content is not None
+        }
         self.commits[sha] = FakeCommit(sha, parent, tree, message, author, self.github.now())
         return self.commits[sha]
 
