@@ -57,8 +57,8 @@ async def examine(context: Context, repository: str) -> list[Finding]:
         with reporting("source_unreadable", f"sources.{name}", remedy):
             github = await context.app.repository(source.repository, shadow=True, via=repository)
             await github.get()
-    for channel in policy.channels.values():
-        for name in policy.variables_of(channel) if channel.on else ():
+    for channel in filter(lambda channel: channel.on, policy.channels.values()):
+        for name in policy.variables_of(channel):
             remedy = "Correct its `index` and `newest`, or give it a fixed value."
             with reporting("variable_unresolved", f"variables.{name}", remedy):
                 await variables.resolve(context, policy, channel, [name])
