@@ -9,11 +9,11 @@ from bot.index import catalog, hiding
 from bot.index.decisions import read_decisions
 from bot.index.desired import Records
 from bot.index.diff import Change
-from bot.index.following import RIVALS
 from bot.index.generated import page_faults
 from bot.index.ledger import (
     DRAFTS,
     RECEIPTS,
+    RIVALS,
     list_promotions,
     read_receipt,
     read_record,

@@ -1,10 +1,10 @@
-"""An index from files to the promotions that hold them, so that few receipts need be read.
+"""The catalog: a look-up table from files to their promotions, which saves reading receipts.
 
-It has one entry for each version of a wheel, and follows from the receipts and drafts alone.
+It has one entry for each version. It can be rebuilt from the receipts and drafts alone.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -17,7 +17,8 @@ from packaging.version import InvalidVersion, Version
 from bot.errors import Refused
 from bot.index.ledger import (
     encode,
-    publication_ids,
+    list_promotions,
+    read_or_empty,
     read_record,
     readable_publication,
     update_record,
@@ -44,10 +45,12 @@ class CatalogHead(Model):
     latest: dict[str, dict[str, str]] = {}
     """The id of the promotion that began last, by repository and channel."""
     generated: tuple[str, ...] = ()
-    """The indexes whose last promotion had `pages = false`, each as its path with placeholders."""
+    """The path templates of the indexes whose last promotion had `pages = false`."""
 
 
 class CatalogEntry(Model):
+    """The released files of one version, of any project."""
+
     schema_version: Literal[1] = 1
     files: Files = {}
 
@@ -62,7 +65,7 @@ class Release:
     at: datetime
 
 
-class _Held(NamedTuple):
+class _Holder(NamedTuple):
     at: datetime
     receipt_id: str
     url: str
@@ -72,20 +75,18 @@ class _Held(NamedTuple):
 
 
 def read_head(store: Store) -> CatalogHead:
-    with suppress(Refused):
-        return read_record(store, HEAD, CatalogHead)[0] or CatalogHead()
-    return CatalogHead()
+    return read_or_empty(store, HEAD, CatalogHead)
 
 
 def as_recorded(store: Store, destination: Destination) -> Destination:
-    """The destination, with `pages` off if the store's last promotion had it off."""
+    """Return the destination with `pages` off if the store's last promotion had `pages = false`."""
     if destination.pages and destination.index({}) in read_head(store).generated:
         return replace(destination, pages=False)
     return destination
 
 
 def holders_of(store: Store, destination: Destination, names: Collection[str]) -> Files:
-    """Map the store key of each of these wheels to the promotions that hold it."""
+    """Map the store key of each of these wheels to the promotions that include it."""
     wanted = {name.lower() for name in names}
     versions = [parsed.version for name in wanted if (parsed := parse_name(name))]
     found = holders_in(store, destination, versions)
@@ -93,7 +94,10 @@ def holders_of(store: Store, destination: Destination, names: Collection[str]) -
 
 
 def holders_in(store: Store, destination: Destination, versions: Iterable[Version]) -> Files:
-    """Map these versions' files to their holders. Without a catalog, every receipt is read."""
+    """Map the store key of each file of these versions to the promotions that include it.
+
+    Without a catalog, every receipt is read.
+    """
     keys, entries, found = sorted(set(map(_version_key, versions))), None, Files()
     if not keys:
         return found
@@ -110,21 +114,20 @@ def holders_in(store: Store, destination: Destination, versions: Iterable[Versio
 
 
 def local_variants(store: Store, version: Version) -> list[Version]:
-    """The sorted versions on record that differ from this one only in their local part."""
-    found = {version, Version(version.public)}
-    for key in store.walk(f"{ENTRIES}{version.public}+"):
-        with suppress(InvalidVersion):
-            found.add(Version(name_of(key).removesuffix(".json")))
-    return sorted(found)
+    """List in order a version, its public version, and its other local variants on record."""
+    return sorted({version, Version(version.public), *_versions(store, f"{version.public}+")})
 
 
 def versions_like(store: Store, wanted: Version) -> list[Version]:
     """List the versions on record that pip takes for `==wanted`, such as 2.1.0+cpu for 2.1."""
-    found = []
-    for key in store.walk(ENTRIES + canonicalize_version(wanted.base_version)):
-        with suppress(InvalidVersion):
-            found.append(Version(name_of(key).removesuffix(".json")))
+    found = _versions(store, canonicalize_version(wanted.base_version))
     return [version for version in found if wanted in (version, Version(version.public))]
+
+
+def _versions(store: Store, start: str) -> Iterator[Version]:
+    for key in store.walk(ENTRIES + start):
+        with suppress(InvalidVersion):
+            yield Version(name_of(key).removesuffix(".json"))
 
 
 def first_releases(store: Store, destination: Destination, holders: Files) -> list[Release]:
@@ -146,11 +149,7 @@ def releases_of(receipt: Receipt, destination: Destination) -> list[Release]:
     return [Release(index, key, file, receipt.promoted_at) for key, (index, file) in placed]
 
 
-def enter(
-    store: Store,
-    destination: Destination,
-    receipt: Receipt,
-) -> None:
+def enter(store: Store, destination: Destination, receipt: Receipt) -> None:
     """Add a promotion to the catalog as its channel's latest, before its files are published."""
 
     def with_latest(head: CatalogHead) -> CatalogHead:
@@ -180,10 +179,9 @@ def complete(store: Store) -> None:
         store.put(HEAD, encode(read_head(store).replace(complete=True)))
 
 
-def add(
-    store: Store,
-    entries: Mapping[str, Files],
-) -> None:
+def add(store: Store, entries: Mapping[str, Files]) -> None:
+    """Merge `entries` into the catalog. An unreadable entry is rebuilt from the receipts."""
+
     def write(key: str) -> None:
         def merged(entry: CatalogEntry) -> CatalogEntry:
             return entry.replace(files=_merged(entry.files, entries[key]))
@@ -214,23 +212,25 @@ def entries_of(receipts: Iterable[Receipt]) -> dict[str, Files]:
 
 
 def entries_from_receipts(store: Store) -> dict[str, Files]:
-    def held(receipt_id: str) -> list[_Held]:
+    def held(receipt_id: str) -> list[_Holder]:
         found = readable_publication(store, receipt_id)
         return _held(found.receipt) if found else []
 
-    return _entries(each for some in in_parallel(held, publication_ids(store)) for each in some)
+    return _entries(each for some in in_parallel(held, list_promotions(store)) for each in some)
 
 
-def _held(receipt: Receipt) -> list[_Held]:
+def _held(receipt: Receipt) -> list[_Holder]:
     at, expired = receipt.promoted_at, expired_urls(receipt)
     return [
-        _Held(at, receipt.id, file.url, file.kept, file.url in expired, file.removed_at is not None)
+        _Holder(
+            at, receipt.id, file.url, file.kept, file.url in expired, file.removed_at is not None
+        )
         for file in receipt.files
     ]
 
 
-def _entries(held: Iterable[_Held]) -> dict[str, Files]:
-    by_url: dict[str, list[_Held]] = defaultdict(list)
+def _entries(held: Iterable[_Holder]) -> dict[str, Files]:
+    by_url: dict[str, list[_Holder]] = defaultdict(list)
     for holder in sorted(held):
         by_url[holder.url].append(holder)
     entries: dict[str, Files] = defaultdict(dict)

@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 
 from bot.errors import BadInput
 from bot.index.conflicts import NameCheck
-from bot.index.needs import Awaited, PagesRead
+from bot.index.needs import PagesRead, UnmetNeeds
 from bot.index.pages import key_of
 from bot.index.plan import Item, Plan
 from bot.index.pypi import pypi_faults
@@ -81,7 +81,7 @@ def prepare(
     if for_pypi := frozenset(without_variants(own)):
         going = [file for some in files.values() for file in some if file.name in for_pypi]
         problems += _pypi_problems(going, names, UploadLimits(contents.pypi_file_limit))
-    unmet = Awaited(destination, contents.pins_from, needs, PagesRead())
+    unmet = UnmetNeeds(destination, contents.pins_from, needs, PagesRead())
     return Plan(
         destination,
         for_pypi=for_pypi,

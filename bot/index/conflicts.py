@@ -6,8 +6,7 @@ from dataclasses import replace
 from bot.index.catalog import first_releases, holders_of
 from bot.index.ledger import read_yanks, receipt_key
 from bot.index.pages import Pages, key_of
-from bot.index.plan import Item, released_sha256, unchanging, with_sha256
-from bot.index.problems import conflict
+from bot.index.plan import Item, conflict, released_sha256, unchanging, with_sha256
 from bot.index.removals import removed_names
 from bot.store.base import in_parallel
 from bot.store.urls import open_store

@@ -7,8 +7,7 @@ from functools import partial
 
 from bot.errors import BadInput, Refused, Unavailable
 from bot.index.pages import tries
-from bot.index.plan import Item, released_sha256
-from bot.index.problems import conflict, staged_changed
+from bot.index.plan import Item, conflict, released_sha256, staged_changed
 from bot.index.records import publication_of
 from bot.store.base import SourceChanged, Store, TargetChanged, Upload, in_parallel
 from bot.store.urls import open_store

@@ -185,6 +185,7 @@ def _opened(path: Path) -> Iterator[ZipFile]:
 
 
 def _sha256(file: IO[bytes]) -> str:
+    # The job client runs on Python 3.10, which lacks `hashlib.file_digest`.
     digest = hashlib.sha256()
     while chunk := file.read(MIB):
         digest.update(chunk)

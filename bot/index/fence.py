@@ -14,7 +14,7 @@ from typing import Literal
 
 from bot.errors import Unavailable
 from bot.index.ledger import DRAFTS, encode, read_record, receipt_key
-from bot.index.removals import Marks
+from bot.index.removals import RemovalMarks
 from bot.model import Model
 from bot.store.base import TargetChanged
 from bot.store.urls import open_store
@@ -33,7 +33,7 @@ class FenceRecord(Model):
     claimed: bool = False
     draft: Receipt | None = None
     """The draft receipt of a promotion that has begun, kept here until it is in `drafts/`."""
-    marks: tuple[Marks, ...] = ()
+    marks: tuple[RemovalMarks, ...] = ()
     """What a removal in progress deletes, kept here until the catalog and pages are updated."""
 
 
@@ -56,14 +56,14 @@ class Fence:
             self._write(marks=self._record.marks)
 
     @property
-    def marks(self) -> tuple[Marks, ...]:
+    def marks(self) -> tuple[RemovalMarks, ...]:
         """List, for each release, the cells and files that an unfinished removal is deleting."""
         return self._record.marks
 
     def claim(self) -> None:
         self._write(claimed=True, marks=self._record.marks)
 
-    def begin(self, draft: Receipt | None = None, marks: tuple[Marks, ...] = ()) -> None:
+    def begin(self, draft: Receipt | None = None, marks: tuple[RemovalMarks, ...] = ()) -> None:
         """Commit a draft receipt or removal marks to the claimed fence, then store them."""
         assert self._record.claimed
         self._write(draft=draft, marks=marks)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from bot.index.outlook import Outlook
-from bot.index.pins import OtherIndexes, contents_of, filled
+from bot.index.pins import OtherIndexes, contents_of, fill_urls
 from bot.policy.model import Channel, Policy, Workflow
 from bot.wheels import contents as rules
 from bot.wheels.contents import Contents, Need, WheelSet
@@ -36,7 +36,7 @@ class PolicyOutlook(Outlook):
 
     def met_elsewhere(self, manifest: Manifest, need: Need) -> bool:
         for _, workflow in _places(self._policy, manifest):
-            urls = filled(workflow.pins_from, manifest.path_values, manifest.families)
+            urls = fill_urls(workflow.pins_from, manifest.path_values, manifest.families)
             if Contents(external=workflow.external).is_external(need.project):
                 return True
             if self._indexes.meet(need, urls):
@@ -74,8 +74,11 @@ def _obstacles(
         return  # Without its axes, nothing says which indexes are the build's.
     for problem in set_problems(build, contents):
         yield f"This build will be refused. {problem.message}"
-    others = filled(workflow.pins_from, manifest.path_values, manifest.families)
-    urls = [*filled([channel.release_url or ""], manifest.path_values, manifest.families), *others]
+    others = fill_urls(workflow.pins_from, manifest.path_values, manifest.families)
+    urls = [
+        *fill_urls([channel.release_url or ""], manifest.path_values, manifest.families),
+        *others,
+    ]
     for need in rules.needs(build, build.wheels, contents):
         # Another cell of the run may build a wheel of the workflow's own.
         if need.own or indexes.meet(need, list(filter(None, urls))):

@@ -11,11 +11,11 @@ from functools import partial
 from bot.errors import Unavailable
 from bot.index.catalog import holders_of
 from bot.index.desired import in_waves
-from bot.index.following import wheels_for_order
 from bot.index.ledger import read_yanks
 from bot.index.pages import tries
 from bot.index.plan import with_sha256
-from bot.index.records import read_all
+from bot.index.records import read_publications
+from bot.index.updating import wheels_for_order
 from bot.store.base import Info, SourceChanged, Store, TargetChanged, in_parallel
 from bot.wheels.layout import Destination, name_of
 from bot.wheels.yanks import Holders, hidden_key, placed_files
@@ -43,11 +43,7 @@ def misplaced(store: Store, destination: Destination, keys: Collection[str]) -> 
     return {key: hide for key, hide in faults if hide is not None}
 
 
-def place_files(
-    store: Store,
-    destination: Destination,
-    keys: Collection[str],
-) -> None:
+def place_files(store: Store, destination: Destination, keys: Collection[str]) -> None:
     """Hide yanked files and restore unyanked ones.
 
     It is safe to repeat. A wheel is hidden before its dependencies, and restored after them. Only
@@ -88,6 +84,6 @@ def place_files(
 def _hashes(store: Store, destination: Destination, keys: Collection[str]) -> dict[str, str]:
     """Look up each file's SHA-256, by key, in the receipt of its latest yank or unyank."""
     last = {key: record.receipt_id for record in read_yanks(store).records for key in record.files}
-    found = read_all(store, destination, {last[key] for key in keys})
+    found = read_publications(store, destination, {last[key] for key in keys})
     placed = (pair for each in found for pair in placed_files(each.receipt, destination).items())
     return {key: file.sha256 for key, (_, file) in placed}

@@ -14,6 +14,7 @@ from bot.model import Model
 from bot.store.base import Store, TargetChanged
 from bot.wheels.manifest import SEGMENT
 from bot.wheels.receipt import Receipt
+from bot.wheels.superseded import RivalLog
 from bot.wheels.yanks import YankLog
 
 # No project's name starts with an underscore, so no page can collide with these.
@@ -21,6 +22,7 @@ RECEIPTS = "_wheelgate/receipts/"
 DRAFTS = "_wheelgate/drafts/"
 """A draft is a receipt that is stored before the first file, so that every file has a record."""
 YANKS = "_wheelgate/yanks.json"
+RIVALS = "_wheelgate/superseded.json"
 
 M = TypeVar("M", bound=Model)
 _yank_logs: dict[str, tuple[YankLog | None, str | None]] = {}
@@ -50,8 +52,10 @@ def list_promotions(store: Store, start: str = "") -> dict[str, bool]:
     }
 
 
-def publication_ids(store: Store, start: str = "") -> set[str]:
-    return set(list_promotions(store, start))
+def run_of(receipt_id: str) -> int:
+    """Return the id of the run with which a receipt's id starts, or 0 if it starts with none."""
+    run = receipt_id.partition("-")[0]
+    return int(run) if run.isdecimal() else 0
 
 
 def read_receipt(store: Store, key: str) -> Receipt | None:
@@ -79,8 +83,8 @@ def readable_publication(store: Store, receipt_id: str) -> Publication | None:
     return None
 
 
-def stand_in_for(store: Store, receipt: Receipt) -> None:
-    """Store `receipt` as the promotion's draft, as a fallback if the stored one is unreadable."""
+def back_up_if_unreadable(store: Store, receipt: Receipt) -> None:
+    """If the store's copy of `receipt` is unreadable, store `receipt` as the promotion's draft."""
     try:
         read_publication(store, receipt.id)
     except Refused:
@@ -88,13 +92,21 @@ def stand_in_for(store: Store, receipt: Receipt) -> None:
 
 
 def read_yanks(store: Store) -> YankLog:
-    """The log of yanks. It is downloaded again only if its ETag has changed."""
+    """Read the log of yanks. It is downloaded again only if its ETag has changed."""
     if (info := store.stat(YANKS)) is None:
         return YankLog()
     log, etag = _yank_logs.get(store.url, (None, None))
     if etag != info.etag:
         log, _ = _yank_logs[store.url] = read_record(store, YANKS, YankLog)
     return log or YankLog()
+
+
+def read_rivals(store: Store) -> RivalLog:
+    """Read the log of builds whose versions sort in another order than their runs.
+
+    An unreadable log counts as empty, so that yanks still work.
+    """
+    return read_or_empty(store, RIVALS, RivalLog)
 
 
 def encode(record: Model) -> bytes:
@@ -116,12 +128,14 @@ def read_record(store: Store, key: str, kind: type[M]) -> tuple[M | None, str | 
     return (decode(blob.data, kind, store.url + key), blob.etag) if blob else (None, None)
 
 
-def update_record(
-    store: Store,
-    key: str,
-    kind: type[M],
-    change: Callable[[M], M],
-) -> M:
+def read_or_empty(store: Store, key: str, kind: type[M]) -> M:
+    """Read a JSON record. One that is absent or unreadable has its model's defaults."""
+    with suppress(Refused):
+        return read_record(store, key, kind)[0] or kind()
+    return kind()
+
+
+def update_record(store: Store, key: str, kind: type[M], change: Callable[[M], M]) -> M:
     """Read, change and conditionally write a JSON record, retrying on a conflict.
 
     A record that does not exist yet starts from its model's defaults.

@@ -7,7 +7,7 @@ from bot.errors import WheelgateError
 from bot.index.catalog import holders_of
 from bot.index.ledger import read_yanks
 from bot.index.pages import Pages
-from bot.index.pins import OtherIndexes, filled
+from bot.index.pins import OtherIndexes, fill_urls
 from bot.index.removals import removed_names
 from bot.store.base import in_parallel
 from bot.store.urls import open_store
@@ -27,7 +27,7 @@ class PagesRead:
     elsewhere: OtherIndexes = field(default_factory=OtherIndexes)
 
 
-class Awaited:
+class UnmetNeeds:
     """Finds a promotion's unmet requirements, and sorts them into problems and reasons to wait."""
 
     def __init__(
@@ -45,7 +45,7 @@ class Awaited:
         """True if an index that might meet a missing requirement could not be read."""
         unreleased = self._not_on_own_pages if destination.pages else self._not_at_release_url
         for manifest, need in unreleased(read):
-            urls = filled(pins_from, manifest.path_values, manifest.families)
+            urls = fill_urls(pins_from, manifest.path_values, manifest.families)
             if need.own:
                 self.problems.append(missing_wheel(need))
             elif read.elsewhere.meet(need, urls):
@@ -59,7 +59,7 @@ class Awaited:
     def is_unchanged(self, read: PagesRead) -> bool:
         """Look the requirements up again, and return whether the reasons to wait are the same."""
         try:
-            again = Awaited(self._destination, self._pins_from, self._needs, read)
+            again = UnmetNeeds(self._destination, self._pins_from, self._needs, read)
         except WheelgateError:
             return False
         return not again.problems and again.waiting == self.waiting
@@ -70,9 +70,8 @@ class Awaited:
             new = sorted({f"{index}{need.project}/" for need in needs} - pages.keys())
             pages.update(zip(new, in_parallel(Pages(self._store).page, new), strict=True))
             for need in needs:
-                if not need.is_met_by(
-                    pages[f"{index}{need.project}/"].candidates(need.requirement)
-                ):
+                page = pages[f"{index}{need.project}/"]
+                if not need.is_met_by(page.candidates(need.requirement)):
                     yield manifest, need
 
     def _not_at_release_url(self, read: PagesRead) -> Iterator[tuple[Manifest, Need]]:
@@ -84,12 +83,11 @@ class Awaited:
         """
         where, store, asked = self._destination, self._store, []
         for manifest, needs in self._needs:
-            urls = filled([where.url or ""], manifest.path_values, manifest.families)
+            urls = fill_urls([where.url or ""], manifest.path_values, manifest.families)
             for need in needs:
                 pages = (read.elsewhere.page(url, need.project) for url in urls)
-                asked.append(
-                    (manifest, need, urls, [x.candidates(need.requirement) for x in pages])
-                )
+                offers = [page.candidates(need.requirement) for page in pages]
+                asked.append((manifest, need, urls, offers))
         names = {link.name for *_, offers in asked for links in offers for link in links}
         removed = removed_names(where, holders_of(store, where, names))
         yanked = set(map(name_of, read_yanks(store).yanked_files()))

@@ -56,7 +56,7 @@ def read_page(url: str) -> Page:
     return Page.parse(page.data, page.url)
 
 
-def filled(urls: Sequence[str], values: Mapping[str, str], families: Sequence[str]) -> list[str]:
+def fill_urls(urls: Sequence[str], values: Mapping[str, str], families: Sequence[str]) -> list[str]:
     """Fill in a build's placeholders in these URLs, once for each family, without repeats."""
     each = (fill(url, {**values, "family": family}) for url in urls for family in families)
     return list(dict.fromkeys(each))

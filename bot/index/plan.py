@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import IO
 
 from bot.errors import Unavailable
-from bot.index.needs import Awaited
+from bot.index.needs import UnmetNeeds
 from bot.index.pages import SeenPage
 from bot.store.base import Info, SourceChanged, Store
 from bot.wheels.contents import Problem
 from bot.wheels.layout import Destination, href
-from bot.wheels.metadata import Wheel
+from bot.wheels.metadata import Wheel, project_of
 from bot.wheels.pages import Link, wheel_link
 from bot.wheels.receipt import ReleasedFile
 
@@ -53,7 +53,7 @@ class Plan:
     waiting: tuple[str, ...] = ()
     outage: bool = False
     """True if an index that might meet a missing requirement could not be read."""
-    awaited: Awaited | None = field(default=None, repr=False)
+    awaited: UnmetNeeds | None = field(default=None, repr=False)
     """The unmet requirements, if they are the only reason for the promotion to wait."""
     warnings: tuple[str, ...] = ()
     doubts: Mapping[str, str] = field(default_factory=dict)
@@ -87,3 +87,19 @@ def with_sha256(store: Store, key: str, sha256: str | None) -> Info | None:
         if (info := store.stat(key)) and released_sha256(store, key, info) == sha256:
             return info
     return None
+
+
+def staged_changed(name: str) -> Problem:
+    return Problem(
+        "staged_changed",
+        f"The staged {name} is no longer the file that its manifest describes, so it was not "
+        "what the tests saw. Run the build and its tests again.",
+    )
+
+
+def conflict(name: str, holder: str) -> Problem:
+    return Problem(
+        "conflict",
+        f"{holder} already has {name} with other bytes, and a released file never changes. Give "
+        f"the build a new version, or add {project_of(name)} to keep_released in the policy.",
+    )

@@ -12,12 +12,12 @@ from bot.errors import Refused, Unavailable
 from bot.index import catalog, hiding
 from bot.index.copying import Ahead, Copier
 from bot.index.desired import Records
-from bot.index.following import follow
 from bot.index.generated import why_not_installable
 from bot.index.ledger import DRAFTS, encode, read_receipt, read_yanks, receipt_key
 from bot.index.pages import Pages, invalidate, tries
 from bot.index.plan import Plan, with_sha256
 from bot.index.superseded import supersede
+from bot.index.updating import update_pages
 from bot.store.base import Store, TargetChanged, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.contents import page_order
@@ -83,7 +83,7 @@ def publish(
     pages = Pages(store, store.pages_at_once)
     links = {item.key: item.link.dated(receipt.promoted_at) for item in plan.items}
     records = Records(links, wheels=[item.wheel for item in plan.items])
-    follow(pages, plan.destination, records, partial(_raise_if_yanked, receipt), plan.pages)
+    update_pages(pages, plan.destination, records, partial(_raise_if_yanked, receipt), plan.pages)
     receipt = supersede(pages, plan, receipt)
     try:
         invalidate(plan.destination, {item.folder for item in plan.items})

@@ -11,7 +11,7 @@ from bot.errors import BadInput, Unavailable
 from bot.index.catalog import holders_in, holders_of, read_head, versions_like
 from bot.index.ledger import (
     Publication,
-    publication_ids,
+    list_promotions,
     read_publication,
     read_yanks,
     readable_publication,
@@ -43,10 +43,16 @@ class WheelHistory:
 def receipts(destination: Destination) -> list[Receipt]:
     """Every finished promotion to this destination, oldest first."""
     store = open_store(destination.home)
-    return [x.receipt for x in read_all(store, destination, publication_ids(store)) if x.finished]
+    return [
+        x.receipt
+        for x in read_publications(store, destination, list_promotions(store))
+        if x.finished
+    ]
 
 
-def read_all(store: Store, destination: Destination, ids: Iterable[str]) -> list[Publication]:
+def read_publications(
+    store: Store, destination: Destination, ids: Iterable[str]
+) -> list[Publication]:
     """Read these promotions, oldest first. Unreadable ones and other stores' are left out."""
     found = in_parallel(lambda each: readable_publication(store, each), ids)
     ours = (each for each in found if each and placed_files(each.receipt, destination))
@@ -100,7 +106,7 @@ def _named(destination: Destination, name: str, renames: Renames | None) -> list
     run_id, channel = run_named(name) or (None, name)
     if channel and (exact := publication_of(destination, name)):
         return [exact]
-    ids = sorted(publication_ids(open_store(destination.home), f"{run_id}-")) if run_id else ()
+    ids = sorted(list_promotions(open_store(destination.home), f"{run_id}-")) if run_id else ()
     found = filter(None, in_parallel(partial(publication_of, destination), ids))
 
     def is_meant(name: str) -> bool:
@@ -127,7 +133,9 @@ def wheel_history(
         holding = (found.receipts for path, found in files if key in keys_of(name_of(path), ""))
         ids = sorted(set().union(*holding), key=version_order)
     else:
-        every = read_all(store, destination, publication_ids(store))
+        every = read_publications(store, destination, list_promotions(store))
         ids = [found.receipt.id for found in every if matching(key, found.receipt.files)]
     others = ids[1 : max(len(ids) - limit + 1, 1)] if limit else []
-    return WheelHistory(read_all(store, destination, {*ids} - {*others}), others, read_yanks(store))
+    return WheelHistory(
+        read_publications(store, destination, {*ids} - {*others}), others, read_yanks(store)
+    )

@@ -15,7 +15,7 @@ from bot.wheels.receipt import Receipt, Removal
 from bot.wheels.yanks import Holders
 
 
-class Marks(Model):
+class RemovalMarks(Model):
     """The cells and files of one receipt or draft that retention removes."""
 
     id: str

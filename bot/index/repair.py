@@ -11,10 +11,10 @@ from bot.index.catalog import Release, first_releases, holders_of
 from bot.index.copying import write_sidecar
 from bot.index.desired import Records, desired
 from bot.index.diff import Change
-from bot.index.following import follow, read_rivals, wheels_for_order
-from bot.index.ledger import read_yanks
+from bot.index.ledger import read_rivals, read_yanks
 from bot.index.pages import Pages, invalidate
 from bot.index.plan import Item, released_sha256
+from bot.index.updating import update_pages, wheels_for_order
 from bot.store.base import SourceChanged, Store, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination, name_of
@@ -23,7 +23,7 @@ FileFault = Literal["missing_file", "changed_file", "bad_sidecar"]
 
 
 @dataclass(frozen=True)
-class Examined:
+class FileReport:
     intact: list[Item]
     """The files that match their receipts. Only these get a link."""
     faults: list[tuple[str, FileFault]]
@@ -38,7 +38,7 @@ def examine(
     *,
     repair: bool,
     deep: bool = False,
-) -> Examined:
+) -> FileReport:
     """Check released files, their sidecars and their index pages, and optionally repair them.
 
     `rest` describes further files that the pages must account for, such as removed ones.
@@ -64,11 +64,11 @@ def examine(
     if not destination.pages:
         changes = []
     elif repair:
-        changes = follow(Pages(store), destination, records)
+        changes = update_pages(Pages(store), destination, records)
     else:
         wanted = desired(destination, records, read_yanks(store), read_rivals(store))
         changes = Pages(store).diff(wanted)
-    return Examined(intact, sorted(faults), changes)
+    return FileReport(intact, sorted(faults), changes)
 
 
 def repair_links(

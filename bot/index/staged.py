@@ -8,7 +8,7 @@ from cachetools import LRUCache
 
 from bot.errors import BadInput, WheelgateError
 from bot.files import MIB
-from bot.index.problems import staged_changed
+from bot.index.plan import staged_changed
 from bot.store.base import Info, SourceChanged, Store, TargetChanged, Upload, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.contents import Problem

@@ -9,11 +9,11 @@ from packaging.version import Version
 from bot.errors import Refused
 from bot.index import catalog
 from bot.index.desired import Records
-from bot.index.following import RIVALS, follow, read_rivals
-from bot.index.ledger import read_yanks, update_record
+from bot.index.ledger import RIVALS, read_rivals, read_yanks, run_of, update_record
 from bot.index.pages import Pages
 from bot.index.plan import Plan
-from bot.index.records import read_all
+from bot.index.records import read_publications
+from bot.index.updating import update_pages
 from bot.store.base import Store, in_parallel
 from bot.wheels.layout import Destination, name_of
 from bot.wheels.metadata import pinned_version, project_of
@@ -42,7 +42,7 @@ def supersede(pages: Pages, plan: Plan, receipt: Receipt) -> Receipt:
     with suppress(Refused):
         update_record(store, RIVALS, RivalLog, lambda log: log.plus(entries))
     keys = {rival.key for rival in entries}
-    follow(pages, destination, Records(others=keys))
+    update_pages(pages, destination, Records(others=keys))
     notes = {
         f"pip will pick {name} ": f"Marked {name} as superseded, since pip would prefer it."
         for name in map(name_of, read_rivals(store).around(keys).superseded(read_yanks(store)))
@@ -72,7 +72,9 @@ def _out_of_order(store: Store, destination: Destination, new: list[Rival]) -> l
         return {key: holders.unexpired for key, holders in found if not holders.removed}
 
     def rivals(holders: dict[str, list[str]]) -> list[Rival]:
-        read = read_all(store, destination, {holder for ids in holders.values() for holder in ids})
+        read = read_publications(
+            store, destination, {holder for ids in holders.values() for holder in ids}
+        )
         found = rivals_in((each.receipt for each in read if each.finished), destination)
         return [each for each in found if each.receipt_id in holders.get(each.key, ())]
 
@@ -81,20 +83,14 @@ def _out_of_order(store: Store, destination: Destination, new: list[Rival]) -> l
         versions, run = catalog.local_variants(store, version), own[0].run_id
         at, groups = versions.index(version), {rival.group for rival in own}
         near = held(versions[max(at - _LOWER_VERSIONS, 0) : at] + versions[at + 1 :], groups)
-        # A receipt's id starts with its run, so in the usual order no receipt is read.
-        odd = {
-            key: [
-                x for x in ids if _run(x) != run and (_run(x) < run) == (version_of(key) > version)
-            ]
-            for key, ids in near.items()
-        }
+
+        def disagrees(key: str, receipt_id: str) -> bool:
+            other = run_of(receipt_id)  # So in the usual order no receipt is read.
+            return other != run and (other < run) == (version_of(key) > version)
+
+        odd = {key: [id_ for id_ in ids if disagrees(key, id_)] for key, ids in near.items()}
         cells = {(rival.group, rival.cell) for rival in own}
         broken = {rival.group for rival in rivals(odd) if (rival.group, rival.cell) in cells}
         return rivals(held(versions, broken)) if broken else []
 
     return [each for found in in_parallel(search, {x.version for x in new}) for each in found]
-
-
-def _run(receipt_id: str) -> int:
-    run = receipt_id.partition("-")[0]
-    return int(run) if run.isdecimal() else 0

@@ -10,11 +10,11 @@ from bot import words
 from bot.errors import BadInput, Unavailable
 from bot.index import catalog, hiding
 from bot.index.desired import Records
-from bot.index.following import follow, wheels_for_order
 from bot.index.ledger import YANKS, Publication, read_yanks, update_record
 from bot.index.pages import Pages, invalidate
 from bot.index.plan import with_sha256
 from bot.index.records import publication_of
+from bot.index.updating import update_pages, wheels_for_order
 from bot.store.base import in_parallel
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination, folder_of, name_of
@@ -92,7 +92,9 @@ def set_all_yanked(
         log = update_record(store, YANKS, YankLog, partial(with_records, invisible))
 
     if destination.pages:
-        follow(pages, destination, Records(others=folders, wheels=wheels_for_order(store, folders)))
+        update_pages(
+            pages, destination, Records(others=folders, wheels=wheels_for_order(store, folders))
+        )
         invalidate(destination, folders.values())
     else:
         # The yank stands without the right to delete: `unmarked_note` says what is left to do.

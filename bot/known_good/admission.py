@@ -14,7 +14,7 @@ from bot.index.pins import contents_for
 from bot.index.plan import Plan
 from bot.index.repair import sidecar_sha256
 from bot.known_good.model import Entry, OfferedFile
-from bot.known_good.rules import Passed, built_at, passed_targets
+from bot.known_good.rules import PassedTarget, built_at, passed_targets
 from bot.known_good.selection import select
 from bot.known_good.site import Site
 from bot.logs import log
@@ -22,7 +22,7 @@ from bot.releases.clearance import Stop
 from bot.releases.latest import why_surprising
 from bot.releases.publishing import checked_plan
 from bot.releases.receipts import has_files
-from bot.releases.sources import Reading, read_run, why_forbidden
+from bot.releases.sources import FreshRun, read_run, why_forbidden
 from bot.store.base import in_parallel
 from bot.store.urls import open_store
 from bot.wheels.contents import WheelSet, page_order
@@ -42,7 +42,7 @@ class Admission:
 
 
 async def admit(
-    context: Context, current: InForce, build: Build, new: Sequence[Passed]
+    context: Context, current: InForce, build: Build, new: Sequence[PassedTarget]
 ) -> Admission:
     """Make known-good entries for the targets that pass every check of a promotion.
 
@@ -56,27 +56,27 @@ async def admit(
     if not drafts.entries:
         return drafts
 
-    reading = await read_run(context, current, build, build.run.id, frozen, today)
-    if isinstance(reading, Stop):
+    fresh = await read_run(context, current, build, build.run.id, frozen, today)
+    if isinstance(fresh, Stop):
         return Admission()
     now = await policies.required(context, build.repository)
     if now.sha256 != current.sha256 or now.info.policy_error:
         return Admission(waits=True)
-    verdicts = reading.clearance.verdict, reading.clearance.verdict_today
+    verdicts = fresh.clearance.verdict, fresh.clearance.verdict_today
     passing = set.intersection(*({each.identity for each in passed_targets(v)} for v in verdicts))
     sound = [e for e in drafts.entries if (e.cell, e.family, e.location) in passing]
-    trusted = await _trusted(context, build, reading, sound)
-    entries = [entry.replace(run_attempt=reading.run.attempt) for entry in trusted]
+    trusted = await _trusted(context, build, fresh, sound)
+    entries = [entry.replace(run_attempt=fresh.run.attempt) for entry in trusted]
     # The run may have changed and changed back, which its next verdict would not tell.
-    unsettled = sound != drafts.entries and not reading.run.finished
+    unsettled = sound != drafts.entries and not fresh.run.finished
     return Admission(entries, drafts.waits or unsettled, verdicts)
 
 
 async def _trusted(
-    context: Context, build: Build, reading: Reading, entries: Sequence[Entry]
+    context: Context, build: Build, fresh: FreshRun, entries: Sequence[Entry]
 ) -> list[Entry]:
     """Keep the entries that need no maintainer's approval, or whose files were already released."""
-    verdict, today, found = reading.clearance.verdict, reading.clearance.today, []
+    verdict, today, found = fresh.clearance.verdict, fresh.clearance.today, []
     shipped = await context.db.promotions.find(build_id=build.id, state="released", is_yanked=False)
     cells = {cell.cell: cell for cell in verdict.cells if not today.excludes(cell.cell)}
     for entry in (entry for entry in entries if entry.cell in cells):
@@ -85,7 +85,7 @@ async def _trusted(
         others = cells.values() if verdict.scope == "run" else own
         together = [_with_only(cell, entry.family) for cell in others]
         surprising = await why_surprising(context.db, build, own, today, whole=False)
-        why = await reading.why_maintainer(together) or " ".join(surprising)
+        why = await fresh.why_needs_approval(together) or " ".join(surprising)
         if not why or any(each.receipt and has_files(each.receipt, own[0]) for each in shipped):
             found.append(entry)
         else:
@@ -98,10 +98,15 @@ def _with_only(cell: CellVerdict, family: str) -> CellVerdict:
 
 
 async def _checked(
-    context: Context, site: Site, build: Build, new: Sequence[Passed], frozen: Terms, today: Terms
+    context: Context,
+    site: Site,
+    build: Build,
+    new: Sequence[PassedTarget],
+    frozen: Terms,
+    today: Terms,
 ) -> Admission:
     """Make an entry for each target whose staged files pass a promotion's checks."""
-    by_build: dict[str, list[Passed]] = defaultdict(list)
+    by_build: dict[str, list[PassedTarget]] = defaultdict(list)
     for target in new:
         by_build[target.identity[2]].append(target)
     result = Admission()
@@ -118,7 +123,7 @@ async def _checked(
 
 
 def _entries(
-    site: Site, build: Build, targets: Sequence[Passed], plan: Plan, today: Terms
+    site: Site, build: Build, targets: Sequence[PassedTarget], plan: Plan, today: Terms
 ) -> list[Entry]:
     """Make a known-good entry for each target of one staged build, with its family's wheels."""
     cell, result = targets[0].cell.cell, targets[0].build

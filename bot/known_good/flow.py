@@ -21,7 +21,7 @@ from bot.known_good.admission import admit
 from bot.known_good.model import Entry, IndexRecord
 from bot.known_good.newest import NEWEST, newest_offers
 from bot.known_good.released import ReleaseView
-from bot.known_good.rules import Passed, built_at, has_lapsed, is_news, passed_targets
+from bot.known_good.rules import PassedTarget, built_at, has_lapsed, is_news, passed_targets
 from bot.known_good.site import Site
 from bot.logs import log
 from bot.model import Model
@@ -90,19 +90,20 @@ async def update(context: Context, key: KnownGoodKey, messages: Messages) -> flo
     if not (current and store and context.may_write(repository, store)):
         await _mark_rescan_needed(context, repository, key.channel)
         return None
-    told = {message["run"] for message in messages}
+    run_ids = {message["run"] for message in messages}
     backlog = await context.db.notes.get(BACKLOG, repository, key.channel)
     if backlog is None or backlog.store != store:
         backlog = Backlog(store=store)
     if not backlog.caught_up:
         where = {"repository": repository, "channel": key.channel}
         recent = await context.db.builds.columns("run_id", **where, since=context.now() - LOOK_BACK)
-        told |= {row.run_id for row in recent if row.run_id}
-    return await _Turn(context, current, Site(current.policy, key.channel), backlog).take(told)
+        run_ids |= {row.run_id for row in recent if row.run_id}
+    site = Site(current.policy, key.channel)
+    return await _IndexUpdate(context, current, site, backlog).run(run_ids)
 
 
 @dataclass
-class _Turn:
+class _IndexUpdate:
     context: Context
     current: InForce
     site: Site
@@ -114,16 +115,16 @@ class _Turn:
     def repository(self) -> str:
         return self.current.repository
 
-    async def take(self, told: set[int]) -> float | None:
+    async def run(self, run_ids: set[int]) -> float | None:
         now, rescan = self.context.clock(), not self.backlog.caught_up
-        due = self.backlog.due | dict.fromkeys(told, now)
+        due = self.backlog.due | dict.fromkeys(run_ids, now)
         ready = sorted(run for run, at in due.items() if not 0 < at - now <= LONGEST_SECONDS)
         known = defaultdict[int, list[Entry]](list)
         if ready or rescan:
             found = await self.context.blocking(indexes.read_all, self.site)
             for entry in chain(*found.values()):
                 known[entry.run_id].append(entry)
-        await self._bar(await self._failed({r: known[r] for r in known if rescan or r in told}))
+        await self._bar(await self._failed({r: known[r] for r in known if rescan or r in run_ids}))
         await self._save(due=due, caught_up=True)
         if ready and not await self._is_held():
             for run_id in ready:
@@ -199,7 +200,7 @@ class _Turn:
         age = now - build.run.updated_at.timestamp()
         return min(max(age / 10, WAIT_SECONDS), LONGEST_SECONDS) if found.waits else None
 
-    def _new_targets(self, build: Build, run: Run, known: Sequence[Entry]) -> list[Passed]:
+    def _new_targets(self, build: Build, run: Run, known: Sequence[Entry]) -> list[PassedTarget]:
         """The targets that passed and have no entry, unless their files are about to expire."""
         age = timedelta(days=self.site.channel.staging_days, seconds=-2 * TURN_SECONDS)
         entered = {(entry.cell, entry.family, entry.location) for entry in known}

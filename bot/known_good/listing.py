@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from bot.index.diff import WantedPage
-from bot.known_good.model import Entry, OfferedFile, Series
+from bot.known_good.model import CellProject, Entry, OfferedFile
 from bot.wheels.pages import SUPERSEDED, Link
 
 RUN = "data-wheelgate-run"
@@ -33,7 +33,7 @@ def by_age(entries: Iterable[Entry]) -> list[Entry]:
     return sorted(entries, key=lambda each: (each.run_created_at, each.run_id), reverse=True)
 
 
-def newest(entries: Sequence[Entry]) -> dict[Series, Entry]:
+def newest(entries: Sequence[Entry]) -> dict[CellProject, Entry]:
     """Pick the first entry for each cell and main project. `entries` must be newest first."""
     return {entry.series: entry for entry in reversed(entries)}
 

@@ -14,7 +14,7 @@ from bot.wheels.manifest import StagedFile
 from bot.wheels.metadata import parse_name, project_of
 from bot.wheels.receipt import KnownFailures
 
-Series = tuple[Cell, str]
+CellProject = tuple[Cell, str]
 """A cell and its main project, such as torch. Two workflows may build one cell's projects."""
 
 
@@ -80,7 +80,7 @@ class Entry(AboutCell):
         return self.run_id, self.cell, self.family
 
     @property
-    def series(self) -> Series:
+    def series(self) -> CellProject:
         """The entry's cell and main project. A newer build with the same pair succeeds this one."""
         return self.cell, self.files[0].project
 

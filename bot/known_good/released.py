@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, is_normalized_name
 
 from bot.index.decisions import read_decisions
-from bot.index.ledger import read_yanks, readable_publication
+from bot.index.ledger import read_yanks, readable_publication, run_of
 from bot.index.pages import Pages
 from bot.index.pins import project_page, read_page
 from bot.known_good.model import Entry
@@ -38,12 +38,12 @@ class ReleaseView:
         return {name for each in log if each.run_id for name in (each.run_id, each.build_id)}
 
     @cached_property
-    def _yanked(self) -> tuple[dict[str, list[str]], set[str]]:
+    def _yanked(self) -> tuple[dict[int, list[str]], set[str]]:
         """The ids of yanked receipts by run, and the names of yanked files."""
         log = read_yanks(open_store(self.site.channel.destination.home))
         receipts = defaultdict(list)
         for receipt_id in sorted(log.yanked_receipts()):
-            receipts[receipt_id.partition("-")[0]].append(receipt_id)
+            receipts[run_of(receipt_id)].append(receipt_id)
         return receipts, set(map(name_of, log.yanked_files()))
 
     def bars(self, entry: Entry) -> bool:
@@ -51,7 +51,7 @@ class ReleaseView:
         (receipts, names), host = self._yanked, entry.files[0]
         if self._discarded & {entry.run_id, entry.build_id} or host.name in names:
             return True
-        yanked = map(self._hashes_of, receipts.get(str(entry.run_id), ()))
+        yanked = map(self._hashes_of, receipts.get(entry.run_id, ()))
         return any(hashes is None or host.sha256 in hashes for hashes in yanked)
 
     def judged(self, entry: Entry) -> Entry:

@@ -20,7 +20,7 @@ If a job that is still running fails, the entry is removed then.
 
 
 @dataclass(frozen=True)
-class Passed:
+class PassedTarget:
     """A target that passed, with its cell and the build that it tested."""
 
     cell: CellVerdict
@@ -45,14 +45,14 @@ def target_state(cell: CellVerdict, target: Target) -> State:
     return "pending" if target.outcome == "pending" else "blocked"
 
 
-def passed_targets(verdict: Verdict | None) -> Iterator[Passed]:
+def passed_targets(verdict: Verdict | None) -> Iterator[PassedTarget]:
     if verdict is None or verdict.jobs_alone:
         return
     for cell in verdict.cells:
         for target in (target for target in cell.targets if target_state(cell, target) == "passed"):
             build = next(result for result in cell.builds if result.family in (None, target.family))
             if build.manifest and target.family in build.manifest.families:
-                yield Passed(cell, target.family, build)
+                yield PassedTarget(cell, target.family, build)
 
 
 def built_at(build: BuildResult, run: Run) -> datetime:

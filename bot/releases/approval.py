@@ -14,7 +14,7 @@ from bot.gate.judge import judge
 from bot.gate.verdict import Verdict
 from bot.github import actions
 from bot.releases.model import DISCARDABLE, Decision, Promotion
-from bot.releases.onward.taking import tried
+from bot.releases.onward.taking import after_dry_run
 from bot.releases.release import promotions_of
 from bot.releases.trust import never_promoted
 from bot.work.context import Context
@@ -58,7 +58,9 @@ async def promote(
     if dry_run:
         known = [await context.db.promotions.first(id=each.id) or each for each in passing]
         approved = (_approved(decision, promotion) for promotion in known)
-        return Approval(verdict, [await tried(context, build, promotion) for promotion in approved])
+        return Approval(
+            verdict, [await after_dry_run(context, build, promotion) for promotion in approved]
+        )
     # A run that the server learns of may ship by itself, so a refusal tells it nothing.
     if not passing:
         return Approval(verdict, [])

@@ -10,14 +10,10 @@ from bot.policy.cell import short_labels
 from bot.policy.model import Workflow
 from bot.wheels.metadata import project_of
 
-MAX_CAVEATS = 20
+MAX_LINES = 20
 
 
-def caveats(
-    verdict: Verdict,
-    cells: Sequence[CellVerdict],
-    workflow: Workflow,
-) -> list[str]:
+def caveats(verdict: Verdict, cells: Sequence[CellVerdict], workflow: Workflow) -> list[str]:
     """List the warnings about the tests of `cells`, each once, naming the cells it applies to."""
     found: dict[str, list[str]] = {}
     labels = short_labels(each.cell for each in (*verdict.cells, *cells))
@@ -30,14 +26,19 @@ def caveats(
     lines = [
         f"{text} In {words.some(where)}." if several else text for text, where in found.items()
     ]
-    if more := lines[MAX_CAVEATS:]:
-        lines[MAX_CAVEATS:] = [f"And {words.count(len(more), 'more warning')} about the tests."]
-    return [*other_failures(verdict), *lines]
+    return [*other_failures(verdict), *shortened(lines, "warning", " about the tests")]
+
+
+def shortened(lines: list[str], noun: str, about: str = "") -> list[str]:
+    """Keep the first `MAX_LINES` lines, and add one that counts the rest."""
+    if more := len(lines[MAX_LINES:]):
+        return [*lines[:MAX_LINES], f"And {words.count(more, f'more {noun}')}{about}."]
+    return lines
 
 
 def other_failures(verdict: Verdict) -> Iterator[str]:
     if names := words.some((f"'{name}'" for name in verdict.other_failed), 10):
-        yield (f"These jobs failed, and the policy ignores or excludes them: {names}.")
+        yield f"These jobs failed, and the policy ignores or excludes them: {names}."
 
 
 def _of_target(target: Target) -> Iterator[str]:
@@ -58,7 +59,5 @@ def _uninstalled(cell: CellVerdict, workflow: Workflow) -> Iterator[str]:
         yield "Nothing was tested: every target is bypassed."
     elif cell.state == "passed" and None not in tested:
         installed = {project_of(name) for names in tested for name in names or ()}
-        if names := ", ".join(
-            p for p in workflow.packages if canonicalize_name(p) not in installed
-        ):
-            yield f"No test installed {names}. must_install makes this block."
+        if names := [p for p in workflow.packages if canonicalize_name(p) not in installed]:
+            yield f"No test installed {', '.join(names)}. must_install makes this block."

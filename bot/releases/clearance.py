@@ -21,12 +21,11 @@ from bot.releases.caveats import caveats
 from bot.releases.model import Decision, PromotionState
 from bot.releases.onward.judge import judge_receipt
 from bot.releases.onward.rules import own_families
-from bot.releases.trust import stopped_by_a_person
-from bot.releases.whole_version import split_version
+from bot.releases.trust import split_version, stopped_by_a_person
 from bot.wheels.receipt import Receipt
 
 if TYPE_CHECKING:
-    from bot.index.needs import Awaited
+    from bot.index.needs import UnmetNeeds
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Stop:
     discard: Decision | None = None
     start: Build | None = None
     """A test run that the promotion waits for, and that the caller must queue."""
-    awaited: "Awaited | None" = field(default=None, compare=False)
+    awaited: "UnmetNeeds | None" = field(default=None, compare=False)
     """The unpublished dependencies that the promotion waits for."""
     again_in: float | None = field(default=None, compare=False)
     """The seconds until the promotion is tried again, if that is sooner than usual."""

@@ -22,7 +22,7 @@ from bot.releases.model import (
     Hold,
     Promotion,
     present_names,
-    with_later,
+    with_downstream,
 )
 from bot.releases.onward.suite import tested_by
 from bot.releases.reconcile.decisions import (
@@ -88,7 +88,7 @@ async def hold(
 
     news = [Wake(NewsKey(repository, channel))] if context.config.receivers else []
     earlier = await db.work.commit(change, news)
-    channels = await _with_later(context, repository, channel)
+    channels = await _with_downstream(context, repository, channel)
     begun = await db.promotions.find(repository=repository, channel=channels, state="publishing")
     warnings = [
         f"Promotion {each.id} has begun, and a hold does not stop it. Yank it if it must not ship."
@@ -101,7 +101,7 @@ async def hold(
 async def resume(context: Context, repository: str, channel: str, decision: Decision) -> bool:
     """Lift a channel's hold, and retry its held promotions. False if it was not on hold."""
     db, place = context.db, await refresh_decisions(context, repository, channel)
-    channels = await _with_later(context, repository, channel)
+    channels = await _with_downstream(context, repository, channel)
     was_held = await hold_of(db, repository, channel) is not None
     if place and was_held:
         await reconcile_decisions(context, place, [record_of(place, "resume", decision)])
@@ -188,9 +188,9 @@ async def known_good_wakes(
     return [Wake(KnownGoodKey(repository, channel), message)] if found and found.known_good else []
 
 
-async def _with_later(context: Context, repository: str, channel: str) -> list[str]:
+async def _with_downstream(context: Context, repository: str, channel: str) -> list[str]:
     current = await policies.in_force(context, repository)
-    return with_later(current.policy, channel) if current else [channel]
+    return with_downstream(current.policy, channel) if current else [channel]
 
 
 async def save_decisions(context: Context, repository: str, channel: str) -> list[str]:
@@ -204,7 +204,7 @@ async def save_decisions(context: Context, repository: str, channel: str) -> lis
         await publish_stops(context, place)
 
     warnings = []
-    for name in await _with_later(context, repository, channel):
+    for name in await _with_downstream(context, repository, channel):
         try:
             if place := await channel_store(context, repository, name):
                 await within(SAVE_SECONDS, place.store, write(place))

@@ -112,7 +112,9 @@ def of_index(
         note = f"{parsed and parsed.version}{' (musl)' if _libc(host) == 'musl' else ''}"
         for extra, device in extras.items():
             name = f"{project}[{extra}]" if extra else project
-            brought = _brought(files[host], extra, device, by_project) & by_project.keys()
+            brought = (
+                _required_with_extra(files[host], extra, device, by_project) & by_project.keys()
+            )
             more = [reference(by_project[each], each) for each in sorted(brought - {project})]
             more += _torch_pin(cell, by_project)
             installs.append(Install(f"{name} {note}", (*more, *indexes, reference(host, name))))
@@ -153,7 +155,7 @@ def _main_project(files: Sequence[File]) -> str:
     return min(projects, key=lambda name: (name in brought, name in required), default="")
 
 
-def _brought(host: File, extra: str, device: str, projects: Iterable[str]) -> set[str]:
+def _required_with_extra(host: File, extra: str, device: str, projects: Iterable[str]) -> set[str]:
     """Return the projects that the main wheel `host` requires when installed with `extra`.
 
     Older records list no requirements, so projects named after the device are returned instead.

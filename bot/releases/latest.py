@@ -14,13 +14,12 @@ from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict
 from bot.policy.cell import Cell
 from bot.policy.refs import version_order
+from bot.releases.caveats import shortened
 from bot.releases.model import LastRelease, Promotion, Released
 from bot.releases.surprises import surprises, surprises_of_targets
 from bot.wheels.receipt import CellRecord, Receipt
 from bot.work.context import Context
 from bot.work.queue import Transaction
-
-MAX_SURPRISES = 20
 
 
 def on_released(context: Context, tx: Transaction, event: Released) -> None:
@@ -85,9 +84,7 @@ async def why_surprising(
             for sentence in dict.fromkeys((*lacks, *surprises(cell, *baseline, today))):
                 found[sentence].append(cell.label)
     lines = [f"{sentence} This is in {words.some(where)}." for sentence, where in found.items()]
-    if more := lines[MAX_SURPRISES:]:
-        lines[MAX_SURPRISES:] = [f"And {words.count(len(more), 'more difference')}."]
-    return lines
+    return shortened(lines, "difference")
 
 
 class _Baselines:

@@ -111,7 +111,7 @@ def present_names(policy: Policy, channel: str, store: str) -> list[str]:
     return [*names, channel] if channel in policy.channels else names
 
 
-def with_later(policy: Policy, channel: str) -> list[str]:
+def with_downstream(policy: Policy, channel: str) -> list[str]:
     """Return a channel's name, then those of all the onward channels downstream of it."""
     return [channel, *(name for name in policy.channels if channel in policy.upstream(name))]
 

@@ -27,9 +27,9 @@ from bot.releases import ahead, waiting
 from bot.releases.clearance import Stop, refused
 from bot.releases.latest import newer_releases
 from bot.releases.model import OWN_ACTOR, Decision, Promotion, PromotionState
-from bot.releases.onward.vouching import original_stopped
+from bot.releases.onward.earlier_tests import original_stopped
 from bot.releases.sources import Shipment, clear
-from bot.releases.stops import held, stopped, yanked_on_its_way
+from bot.releases.stops import held, stopped, yanked_here_or_upstream
 from bot.store.directory import DirectoryStore
 from bot.store.probe import ignored_guards
 from bot.store.urls import open_store
@@ -127,7 +127,7 @@ async def _begin(
     def begin(draft: Receipt) -> None:
         fence.begin(draft)
         # A yank writes its log and then looks for drafts, so one of us sees the other's write.
-        if stop := yanked_on_its_way(current.policy, promotion):
+        if stop := yanked_here_or_upstream(current.policy, promotion):
             raise Refused(stop.details[0])
 
     return await _publish(context, build, promotion, cleared, plan, begin)

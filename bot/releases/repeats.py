@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from bot.builds.model import Build
 from bot.gate.terms import Terms
 from bot.gate.verdict import CellVerdict
-from bot.index.ledger import publication_ids, readable_publication
-from bot.index.records import read_all
+from bot.index.ledger import list_promotions, readable_publication
+from bot.index.records import read_publications
 from bot.policy.cell import Cell
 from bot.releases.model import OWN_ACTOR, Promotion
 from bot.releases.receipts import has_files, is_released
@@ -21,12 +21,12 @@ async def repeats_a_release(context: Context, build: Build, cells: Sequence[Cell
     return is_released(cells, [promotion.receipt for promotion in earlier if promotion.receipt])
 
 
-def taken_before(promotion: Promotion, today: Terms) -> str | None:
+def promoted_under_former_name(promotion: Promotion, today: Terms) -> str | None:
     """Return the id of a promotion of the same release under the onward channel's former name."""
     start, where = f"{promotion.source_id}-", today.channel.destination
     store, names = open_store(where.home), today.policy.channels
-    ids = [each for each in publication_ids(store, start) if each.removeprefix(start) not in names]
-    found = (each.receipt for each in read_all(store, where, ids))
+    ids = [each for each in list_promotions(store, start) if each.removeprefix(start) not in names]
+    found = (each.receipt for each in read_publications(store, where, ids))
     return next((x.id for x in found if x.id == f"{start}{x.channel}"), None)
 
 

@@ -9,7 +9,7 @@ from bot.github.model import Button
 from bot.policy.cell import Cell, short_labels
 from bot.releases import install
 from bot.releases.explain import removal_notes
-from bot.releases.model import PROMOTION_STATES, Promotion
+from bot.releases.model import Promotion
 from bot.wheels.receipt import Receipt
 
 MAX_EXAMPLES = 4
@@ -31,7 +31,7 @@ def _promotion_lines(
     promotion: Promotion, terms: Terms, shown: Collection[str], with_installs: bool
 ) -> list[str]:
     cells = words.some(map(md.code, short_labels(promotion.cells).values()))
-    lines = [f"- {cells}: **{PROMOTION_STATES[promotion.state]}**"]
+    lines = [f"- {cells}: **{promotion.state_text}**"]
     notes = [md.text(detail) for detail in promotion.details]
     if promotion.state in ("refused", "conflict"):
         notes.append(f"If the policy was at fault, fix it and press {PROMOTE.label}.")

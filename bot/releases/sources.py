@@ -20,17 +20,17 @@ from bot.releases.explain import removal_notes
 from bot.releases.model import OWN_ACTOR, Decision, Promotion, channels_of
 from bot.releases.onward import rules
 from bot.releases.onward.candidates import in_suite
-from bot.releases.onward.suite import plan_suite
-from bot.releases.onward.vouching import (
+from bot.releases.onward.earlier_tests import (
     awaited_candidate,
     suite_of_candidate,
     with_originals,
     yanked_with_another,
 )
+from bot.releases.onward.suite import plan_suite
 from bot.releases.origin import Origin
 from bot.releases.receipts import draft_receipt, has_files, promotion_id
-from bot.releases.repeats import repeats_a_release, repeats_a_yank, taken_before
-from bot.releases.stops import stopped, yanked_on_its_way
+from bot.releases.repeats import promoted_under_former_name, repeats_a_release, repeats_a_yank
+from bot.releases.stops import stopped, yanked_here_or_upstream
 from bot.wheels.receipt import Receipt, SuiteRecord
 from bot.words import moment
 from bot.work.context import Context
@@ -71,7 +71,7 @@ async def clear(
     return await (pending.of_receipt() if promotion.source_id else pending.of_run())
 
 
-class Reading:
+class FreshRun:
     """A run freshly read from GitHub, with its verdicts under the frozen policy and today's."""
 
     def __init__(
@@ -81,7 +81,7 @@ class Reading:
         self._origin = Origin(context, build, run, current)
         self._repeats: dict[tuple[Cell, ...], str | None] = {}
 
-    async def why_maintainer(self, together: Sequence[CellVerdict]) -> str | None:
+    async def why_needs_approval(self, together: Sequence[CellVerdict]) -> str | None:
         """Why cells that would ship together need a maintainer's approval, if they do."""
         context, build, clearance = self._context, self._build, self.clearance
         why = await self._origin.why_untrusted(together, (clearance.frozen, clearance.today))
@@ -95,12 +95,12 @@ class Reading:
 
 async def read_run(
     context: Context, current: InForce, build: Build, run_id: int, frozen: Terms, today: Terms
-) -> Reading | Stop:
+) -> FreshRun | Stop:
     run = await actions.get_run(await context.github(build.repository), run_id)
     if run is None:
         return refused(f"Run {run_id} was deleted, so it proves nothing.")
     clearance = Clearance(await read_facts(context, build.repository, run), frozen, today)
-    return Reading(context, current, build, run, clearance)
+    return FreshRun(context, current, build, run, clearance)
 
 
 def why_forbidden(context: Context, build: Build, run: Run | None, *both: Terms) -> str | None:
@@ -145,7 +145,7 @@ class _Clearing:
             return cleared
         cells = cleared.cells
         if not (decision := self._approval()):
-            why = await found.why_maintainer(cells) or cleared.doubt
+            why = await found.why_needs_approval(cells) or cleared.doubt
             # One approval covers them all, so the maintainer must see them all.
             surprising = await latest.why_surprising(context.db, build, cells, self.today)
             if whys := [*filter(None, [why]), *surprising]:
@@ -175,7 +175,7 @@ class _Clearing:
         if fault := why_forbidden(context, self.build, None, today):
             return refused(fault)
         if self.draft:  # Only a yank stops a promotion that has begun.
-            stop = await context.blocking(yanked_on_its_way, today.policy, promotion)
+            stop = await context.blocking(yanked_here_or_upstream, today.policy, promotion)
         else:
             stop = await stopped(context, self.current, promotion)
         if stop:
@@ -189,7 +189,9 @@ class _Clearing:
             return stop
         if isinstance(decision := self._approval() or self._soaked(source), Stop):
             return decision
-        if not self.draft and (twin := await context.blocking(taken_before, promotion, today)):
+        if not self.draft and (
+            twin := await context.blocking(promoted_under_former_name, promotion, today)
+        ):
             return refused(f"The store has it already, as {twin}.")
         if isinstance(suite := await self._suite(source, cleared.cells), Stop):
             return suite

@@ -17,7 +17,7 @@ from bot.work.context import Context
 
 async def stopped(context: Context, current: InForce, promotion: Promotion) -> Stop | None:
     """Return a Stop if a yank, discard or hold blocks a promotion, in its channel or upstream."""
-    if stop := await context.blocking(yanked_on_its_way, current.policy, promotion):
+    if stop := await context.blocking(yanked_here_or_upstream, current.policy, promotion):
         return stop
     repository = promotion.repository
     way = [promotion.channel, *current.policy.upstream(promotion.channel)]
@@ -63,7 +63,7 @@ async def held(context: Context, repository: str, channel: str) -> Stop | None:
     return None
 
 
-def yanked_on_its_way(policy: Policy, promotion: Promotion) -> Stop | None:
+def yanked_here_or_upstream(policy: Policy, promotion: Promotion) -> Stop | None:
     """Stop a promotion if it, or a release that it comes from, is yanked."""
     homes = [policy.channels[name].destination.home for name in policy.upstream(promotion.channel)]
     if promotion.state == "released":

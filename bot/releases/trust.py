@@ -1,7 +1,10 @@
 """The rules for which runs may be released and which need approval, apart from test results."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from bot.builds.model import Build
 from bot.builds.streams import unclaimed
@@ -12,6 +15,7 @@ from bot.policy.model import Channel
 from bot.policy.plan import excluded_families
 from bot.policy.refs import channel_has
 from bot.stars import matches
+from bot.wheels.metadata import parse_name
 
 
 def never_promoted(build: Build, run: Run, terms: Terms) -> str | None:
@@ -110,3 +114,28 @@ def stopped_by_a_person(facts: RunFacts) -> str | None:
     if any(ending and ending.kind == EndingKind.PERSON and not ending.by_app for ending in endings):
         return "Someone cancelled the run."
     return None
+
+
+def split_version(cells: Sequence[CellVerdict], terms: Terms) -> str | None:
+    """Return why approval is needed if one ref's platforms or Pythons built different versions.
+
+    Local parts such as `+cu128` may differ, and so may the versions for two values of an axis.
+    """
+    first: dict[tuple[object, ...], tuple[Version, str]] = {}
+    for cell in cells:
+        for project, version in _versions(cell, terms.workflow.packages[:1]):
+            key = project, cell.ref, cell.cell.axes
+            other, label = first.setdefault(key, (version, cell.label))
+            if other != version and label != cell.label:
+                return (
+                    f"The run built {project} {other} in {label}, and {version} in {cell.label}, "
+                    "so neither version is whole. Give every cell one version, and build again."
+                )
+    return None
+
+
+def _versions(cell: CellVerdict, packages: Sequence[str]) -> Iterator[tuple[str, Version]]:
+    wanted = set(map(canonicalize_name, packages))
+    for file in (file for manifest in cell.manifests for file in manifest.testable):
+        if (name := parse_name(file.name)) and (name.project in wanted or not wanted):
+            yield name.project, Version(name.version.public)

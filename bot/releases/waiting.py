@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 
 from bot.builds import policies
 from bot.gate.terms import Terms
-from bot.index.needs import Awaited, PagesRead
+from bot.index.needs import PagesRead, UnmetNeeds
 from bot.releases import holds
 from bot.releases.model import Promotion
 from bot.work.context import Context
@@ -23,7 +23,7 @@ class _LastCheck:
     at: datetime
     until: datetime
     inputs: object
-    awaited: Awaited
+    awaited: UnmetNeeds
 
     def is_fresh(self, now: datetime) -> bool:
         return self.at <= now < self.until
@@ -36,7 +36,9 @@ It is only in memory, so another process, or this one after a restart, makes a f
 """
 
 
-async def remember(context: Context, promotion: Promotion, frozen: Terms, awaited: Awaited) -> None:
+async def remember(
+    context: Context, promotion: Promotion, frozen: Terms, awaited: UnmetNeeds
+) -> None:
     now, inputs = context.now(), await _inputs(context, promotion)
     left = timedelta(days=frozen.channel.staging_days) - (now - promotion.created_at)
     for key in [key for key, last in _last_checks.items() if not last.is_fresh(now)]:

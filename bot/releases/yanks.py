@@ -12,7 +12,7 @@ from bot.errors import BadInput, Refused, Unavailable, WheelgateError
 from bot.index import catalog, yanks
 from bot.index.decisions import add_decisions, write_stops
 from bot.index.fence import Fence, Stale
-from bot.index.ledger import Publication, stand_in_for
+from bot.index.ledger import Publication, back_up_if_unreadable
 from bot.index.pages import tries
 from bot.index.records import Renames, find_publications, run_named
 from bot.policy.model import Policy
@@ -26,9 +26,9 @@ from bot.releases.model import (
     Decision,
     Promotion,
     present_names,
-    with_later,
+    with_downstream,
 )
-from bot.releases.onward.yanks import follow, refuse_if_yanked_upstream, rewritten_notes
+from bot.releases.onward.yanks import refuse_if_yanked_upstream, repeat_onward, rewritten_notes
 from bot.releases.publishing import check_draft
 from bot.releases.reconcile.decisions import record_of
 from bot.releases.reconcile.promotions import copy_yank
@@ -109,7 +109,7 @@ def tell_later_channels(policy: Policy, yanked: Sequence[Receipt]) -> list[str]:
     """
     warnings = [MAY_HAVE_BEGUN, *rewritten_notes(policy, yanked)]
     for repository, channel in sorted({(r.repository.lower(), r.channel) for r in yanked}):
-        for name in with_later(policy, channel)[1:]:
+        for name in with_downstream(policy, channel)[1:]:
             try:
                 write_stops(policy, name, [repository])
             except WheelgateError as error:
@@ -231,7 +231,7 @@ def _write(
     if hides and any(record.files for record in records):
         notes = [*notes, PINS_BREAK]
     removals = [note for receipt in receipts for note in removal_notes(receipt)]
-    notes = unmarked + notes + removals + follow(others, ids, decision if yanked else None)
+    notes = unmarked + notes + removals + repeat_onward(others, ids, decision if yanked else None)
     return YankResult(receipts, records, list(dict.fromkeys(notes)), marked=not unmarked)
 
 
@@ -301,7 +301,7 @@ async def _find(
         frozen = await policies.frozen_terms(context.db, build)
         stores = {store: stores.get(store) or frozen.channel.destination}
         for receipt in filter(None, (each.receipt for each in known if each.store == store)):
-            await context.blocking(stand_in_for, open_store(stores[store].home), receipt)
+            await context.blocking(back_up_if_unreadable, open_store(stores[store].home), receipt)
     allowed = [each for store, each in stores.items() if context.may_write(repository, store)]
     renames = partial(present_names, policy)
     destination, found = await context.blocking(find_publications, allowed, _split(names), renames)

@@ -104,9 +104,8 @@ def _pairs(requires: Iterable[Requirement]) -> tuple[tuple[str, str], ...]:
     found = set()
     for each in requires:
         version = Link(each.url).version if each.url else None
-        found.add(
-            (canonicalize_name(each.name), f"=={version}" if version else str(each.specifier))
-        )
+        specifier = f"=={version}" if version else str(each.specifier)
+        found.add((canonicalize_name(each.name), specifier))
     return tuple(sorted(found))
 
 

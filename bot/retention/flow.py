@@ -112,9 +112,9 @@ async def advance(
 
     An error is stored in the pass's report, and its message is returned.
     """
-    current = (
-        await policies.in_force(context, repository) if context.config.served(repository) else None
-    )
+    if not context.config.served(repository):
+        return None
+    current = await policies.in_force(context, repository)
     found = current.policy.channels.get(channel) if current else None
     if not (current and found and found.release == store):
         return None
@@ -134,9 +134,11 @@ async def advance(
             state = last
         elif now < last.next_at <= now + EVERY and not begun:
             return None
-    step = _Step(context, ChannelStore(repository, channel, found.destination), current.policy)
+    step = _RemovalStep(
+        context, ChannelStore(repository, channel, found.destination), current.policy
+    )
     try:
-        await step.take(state, paused=paused)
+        await step.run(state, paused=paused)
     except Stale as error:
         log.warning("removal overtaken", store=store, details=[str(error)])
     except Exception as error:
@@ -149,7 +151,7 @@ async def advance(
     return None
 
 
-class _Step:
+class _RemovalStep:
     def __init__(self, context: Context, place: ChannelStore, policy: Policy) -> None:
         self.context, self.place, self.policy = context, place, policy
         self.db, self.destination = context.db, place.destination
@@ -159,7 +161,7 @@ class _Step:
         name = f"{state.repository} {state.channel}"
         await self.db.notes.put(PASSES, self.place.store, name, state)
 
-    async def take(self, state: RetentionPass, *, paused: bool) -> None:
+    async def run(self, state: RetentionPass, *, paused: bool) -> None:
         """Remove one batch of old releases. While `paused`, only finish removals already begun."""
         context, report = self.context, state.report
         fence = None if report.shadow else await context.blocking(Fence, self.destination)
@@ -177,20 +179,20 @@ class _Step:
                 due = []
         # A fenced removal may be another channel's, so finish it without removing further cells.
         newest |= {release.id: set(release.targets) for release in releases if release.id in fenced}
-        passed = {*state.visited, *await self._being_taken()}
+        passed = {*state.visited, *await self._being_copied_onward()}
         begun = [x.id for x in ours if is_removing(x) or (x.removal and x.id in state.writing)]
         ids = list(dict.fromkeys(fenced + begun + [x.id for x in due if x.id not in passed]))
         batch = ids[: max(REMOVE_BATCH, len({*fenced, *begun}))]
         if batch:
             removal = Removal(at=context.now(), release_days=report.release_days)
-            claims = await self._claims()
+            needed = await self._needed_files()
             plan = await context.blocking(
-                plan_removal, self.destination, batch, releases, newest, removal, claims
+                plan_removal, self.destination, batch, releases, newest, removal, needed
             )
             if fence and (plan.has_work or fenced or begun):
                 await context.blocking(fence.claim)
                 held = due and await self._is_held_in_store()
-                if held or (await self._yanked(), await self._claims()) != (yanked, claims):
+                if held or (await self._yanked(), await self._needed_files()) != (yanked, needed):
                     return await self._save_and_wake(state)
                 self.writing = tuple(batch)
                 await self.save(state.replace(writing=self.writing))
@@ -252,7 +254,7 @@ class _Step:
         # A draft's files may have landed since, and a removal may have gone on.
         changing = (x for x in known.values() if is_removing(x) or not (x.finished or x.is_gone))
         ids = {*unread[:READ_BATCH], *writing, *(each.id for each in changing)} & listed.keys()
-        read = await self._record(await context.blocking(survey.read_all, store, sorted(ids)))
+        read = await self._record(await context.blocking(survey.read_or_refuse, store, sorted(ids)))
         known |= {summary.id: summary for summary in read}
         return None if len(unread) > READ_BATCH else [known[each] for each in listed]
 
@@ -297,7 +299,7 @@ class _Step:
         soaks = (timedelta(hours=c.soak_hours) + EVERY for c in takers if c.soak_hours)
         return report.at - max([timedelta(days=report.release_days), *soaks])
 
-    async def _being_taken(self) -> set[str]:
+    async def _being_copied_onward(self) -> set[str]:
         """The ids of the releases that a promotion to an onward channel has yet to copy."""
         waiting = await self.db.promotions.find(repository=self.place.repository, state=OPEN)
         return {promotion.source_id for promotion in waiting if promotion.source_id}
@@ -306,7 +308,7 @@ class _Step:
         """The known-good indexes that may link to this store's files."""
         return [x for x in sites_of(self.policy) if x.channel.release == self.place.store]
 
-    async def _claims(self) -> NeededFiles:
+    async def _needed_files(self) -> NeededFiles:
         """Collect the files that waiting promotions include, and the requirements to keep met.
 
         Those are the requirements of the waiting promotions and of known-good builds.
@@ -326,7 +328,7 @@ class _Step:
                 builds += [
                     {file.name: entry.folder_of(file) for file in entry.files} for entry in entries
                 ]
-        return await self.context.blocking(survey.claims_of, builds, names)
+        return await self.context.blocking(survey.files_needed_by, builds, names)
 
 
 def _report_with(report: RetentionReport, plan: RemovalPlan) -> RetentionReport:

@@ -15,11 +15,11 @@ from itertools import compress, filterfalse
 from bot.index import catalog, superseded
 from bot.index.desired import Records, in_waves
 from bot.index.fence import Fence
-from bot.index.following import follow, wheels_for_order
 from bot.index.ledger import Publication, read_yanks
 from bot.index.pages import Pages, invalidate
 from bot.index.plan import released_sha256, unchanging
-from bot.index.removals import Marks, removed_files
+from bot.index.removals import RemovalMarks, removed_files
+from bot.index.updating import update_pages, wheels_for_order
 from bot.retention import rules, survey
 from bot.retention.rules import NeededFiles, ReleaseSummary, is_removing
 from bot.store.base import Store, in_parallel
@@ -48,11 +48,11 @@ def plan_removal(
     releases: Collection[ReleaseSummary],
     newest: Mapping[str, set[str]],
     begun: Removal,
-    claims: NeededFiles,
+    needed: NeededFiles,
 ) -> RemovalPlan:
     """Decide what removing the releases `ids` deletes. Nothing is written."""
     store = open_store(destination.home)
-    stored = survey.read_all(store, ids)
+    stored = survey.read_or_refuse(store, ids)
     old = [begun.receipt for begun in stored]
     files = [(k, file) for each in old for k, (_, file) in placed_files(each, destination).items()]
     known = catalog.holders_of(store, destination, [file.name for _, file in files])
@@ -64,14 +64,14 @@ def plan_removal(
     resolver = survey.Resolver(
         destination, releases, [x for x in holders if not holders[x].removed]
     )
-    required = resolver.required(claims.cells.union(*(release.cells for release in kept)))
+    required = resolver.required(needed.cells.union(*(release.cells for release in kept)))
     fates = rules.select(
         old,
         destination,
         newest=newest,
         holders=holders,
         shared=_shared(destination, holders, kept, {release.id for release in releases}),
-        required=required | {key for key in holders if claims.covers(name_of(key))},
+        required=required | {key for key in holders if needed.covers(name_of(key))},
         required_by=resolver.required_by,
     )
     hashes, keys = {(key, file.sha256) for key, file in files}, sorted(fates.deleted)
@@ -90,13 +90,15 @@ def remove(plan: RemovalPlan, fence: Fence) -> list[Publication]:
     """Carry out a removal, and return the updated promotions. The caller has claimed `fence`."""
     store, receipts = open_store(plan.destination.home), [begun.receipt for begun in plan.marked]
     destination = catalog.as_recorded(store, plan.destination)
-    fence.begin(marks=tuple(Marks.of(begun) for begun in plan.marked if begun.receipt.removal))
+    fence.begin(
+        marks=tuple(RemovalMarks.of(begun) for begun in plan.marked if begun.receipt.removal)
+    )
     catalog.add(store, catalog.entries_of(filter(is_removing, receipts)))
 
     wheels, rivals = wheels_for_order(store, plan.deleted), superseded.forget(store, plan.deleted)
     if destination.pages and plan.deleted:
         records = Records(removed=plan.deleted, others=rivals, wheels=wheels)
-        follow(Pages(store), destination, records)
+        update_pages(Pages(store), destination, records)
         invalidate(destination, filter(None, map(destination.page_of, plan.deleted)))
     fence.release()
     yanked = read_yanks(store).marks()
@@ -110,7 +112,7 @@ def remove(plan: RemovalPlan, fence: Fence) -> list[Publication]:
     def finish(each: Publication) -> Publication:
         if (removal := each.receipt.removal) and not removal.finished:
             receipt = each.receipt.replace(removal=removal.replace(finished=True))
-            Marks.of(each := Publication(receipt, each.finished)).write(store)
+            RemovalMarks.of(each := Publication(receipt, each.finished)).write(store)
         return each
 
     return list(map(finish, plan.marked))

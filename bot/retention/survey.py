@@ -21,7 +21,7 @@ from bot.wheels.metadata import Wheel, parse_name, project_of
 from bot.wheels.yanks import placed_files
 
 
-def read_all(store: Store, ids: Iterable[str]) -> list[Publication]:
+def read_or_refuse(store: Store, ids: Iterable[str]) -> list[Publication]:
     """Read these promotions' receipts, or the drafts of unfinished ones.
 
     An unreadable receipt is an error: its draft does not say which files were removed.
@@ -60,9 +60,9 @@ def summarise(destination: Destination, found: Publication) -> ReleaseSummary:
     return summary if placed else summary.replace(targets=())
 
 
-def claims_of(builds: Iterable[Mapping[str, str]], names: set[str]) -> NeededFiles:
+def files_needed_by(builds: Iterable[Mapping[str, str]], names: set[str]) -> NeededFiles:
     """Read the requirements of staged builds, each given as a map of file names to folders."""
-    claims = NeededFiles(names)
+    needed = NeededFiles(names)
 
     @cache
     def read(folder: str, name: str) -> Declared | None:
@@ -73,11 +73,11 @@ def claims_of(builds: Iterable[Mapping[str, str]], names: set[str]) -> NeededFil
             found = in_parallel(lambda file: read(file[1], file[0]), build.items())
         except WheelgateError as error:
             log.warning("staged build unread, so all that it may need stays", error=str(error))
-            claims.unreadable.append(set(map(project_of, build)))
+            needed.unreadable.append(set(map(project_of, build)))
         else:
             files = {name: each for name, each in zip(build, found, strict=True) if each}
-            claims.cells.add(kept_cell(files))
-    return claims
+            needed.cells.add(kept_cell(files))
+    return needed
 
 
 def read_declared(store: Store, keys: Collection[str]) -> dict[str, Declared]:

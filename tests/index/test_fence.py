@@ -4,7 +4,7 @@ import pytest
 
 from bot.index.fence import Fence, Stale
 from bot.index.ledger import Publication, encode, read_publication, receipt_key
-from bot.index.removals import Marks
+from bot.index.removals import RemovalMarks
 from bot.store.base import TargetChanged
 from bot.store.directory import DirectoryStore
 from bot.store.urls import open_store
@@ -59,7 +59,7 @@ def test_a_retried_write_that_conflicts_with_its_own_first_try_succeeds(where, m
 
 def test_a_removal_stays_in_the_fence_until_it_is_released(where):
     open_store(where.home).put(receipt_key(RECEIPT.id), encode(RECEIPT))
-    marks = (Marks.of(Publication(removed(1), True)),)
+    marks = (RemovalMarks.of(Publication(removed(1), True)),)
     (frozen := Fence(where)).claim()
     frozen.begin(marks=marks)
 
@@ -76,6 +76,6 @@ def test_stale_removal_marks_do_not_overwrite_newer_ones(where, stale):
     store.put(receipt_key(RECEIPT.id), encode(RECEIPT))
 
     for each in (latest, stale):
-        Marks.of(Publication(each, True)).write(store)
+        RemovalMarks.of(Publication(each, True)).write(store)
 
     assert read_publication(store, RECEIPT.id).receipt == latest

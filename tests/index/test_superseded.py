@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from bot.index.audit import audit
-from bot.index.following import RIVALS
+from bot.index.ledger import RIVALS
 from bot.index.publish import publish
 from bot.index.yanks import set_yanked
 from bot.sandbox.clients import isolated_environment

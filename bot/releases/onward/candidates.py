@@ -19,7 +19,7 @@ def in_suite(policy: Policy, channel: Channel, cell: Cell) -> bool:
     return cell.python == channel.suite_python and cell.platform in platforms
 
 
-def unvouched(
+def uncovered(
     policy: Policy,
     channel: Channel,
     cells: Sequence[CellRecord],

@@ -10,7 +10,7 @@ from bot.builds.start import build_id_of
 from bot.db.database import Database
 from bot.errors import BadInput
 from bot.github import actions, git
-from bot.index.records import read_all
+from bot.index.records import read_publications
 from bot.policy.cell import Cell
 from bot.policy.model import Channel, Policy, Workflow
 from bot.policy.patterns import fill, placeholders
@@ -43,7 +43,7 @@ async def choose_suites(
     """
     channel = current.policy.channels[promotions[0].channel]
 
-    async def is_spent(suite_id: str | None, cells: Iterable[Cell]) -> bool:
+    async def is_unusable(suite_id: str | None, cells: Iterable[Cell]) -> bool:
         """Tell if a suite is unusable: it lacks a cell or a run, or ended under another policy."""
         if (suite := await context.db.builds.first(id=suite_id)) is None:
             return False
@@ -59,17 +59,15 @@ async def choose_suites(
     for each in (each for each in promotions if each.state in DISCARDABLE):
         stuck = each.state in ("refused", "expired", "testing")
         planned = await context.db.builds.count(id=each.suite_id)
-        if not planned or (stuck and await is_spent(each.suite_id, each.cells)):
+        if not planned or (stuck and await is_unusable(each.suite_id, each.cells)):
             lacking[each.source_id] = each
     chosen: dict[str, str] = {}
     receipts = (each for each in sources if each.id in lacking)
     for group in _groups(current.policy, promotions[0].channel, receipts):
         ids = [lacking[each.id].id for each in group]
-        suite_id, cells = (
-            build_id_of(*ids, "suite"),
-            [x for r in group for x in lacking[r.id].cells],
-        )
-        while await is_spent(suite_id, cells):
+        suite_id = build_id_of(*ids, "suite")
+        cells = [cell for receipt in group for cell in lacking[receipt.id].cells]
+        while await is_unusable(suite_id, cells):
             suite_id = build_id_of(suite_id, "again")
         chosen |= dict.fromkeys(ids, suite_id)
     return chosen
@@ -106,7 +104,7 @@ async def plan_suite(context: Context, current: InForce, promotion: Promotion) -
     ids = {x.source_id or "" for x in (promotion, *waiting) if x.suite_id == promotion.suite_id}
     channel, branch = policy.channels[name].as_suite, current.info.default_branch
     origin = policy.channels[channel.takes_from or ""].destination
-    found = await context.blocking(read_all, open_store(origin.home), origin, ids)
+    found = await context.blocking(read_publications, open_store(origin.home), origin, ids)
     receipts = [each.receipt for each in found]
     records = [
         (receipt, cell) for receipt in receipts for cell in _tested(policy, channel, receipt)

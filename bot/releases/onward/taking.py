@@ -15,7 +15,7 @@ from bot.errors import BadInput, Refused
 from bot.gate.reasons import Code
 from bot.gate.terms import Terms
 from bot.gate.verdict import Verdict
-from bot.index.ledger import Publication
+from bot.index.ledger import Publication, run_of
 from bot.index.records import find_publications
 from bot.policy.cell import Cell
 from bot.policy.model import Policy
@@ -132,11 +132,13 @@ async def _queue(
         return [records.change_in(tx, each.id, queued) for each in new]
 
     if dry_run:
-        return [await tried(context, *x) for x in zip(carriers, map(queued, known), strict=True)]
+        return [
+            await after_dry_run(context, *x) for x in zip(carriers, map(queued, known), strict=True)
+        ]
     return await context.db.work.commit(store, [Wake(ReleaseKey(new[0].store))])
 
 
-async def tried(context: Context, build: Build, promotion: Promotion) -> Promotion:
+async def after_dry_run(context: Context, build: Build, promotion: Promotion) -> Promotion:
     """Dry-run a queued promotion, and return it in the state that it would reach."""
     if promotion.state != "queued":
         return promotion
@@ -157,11 +159,14 @@ async def reconcile_onward(context: Context, place: ChannelStore) -> None:
     if policy.channels[name].soak_hours is None:
         return
     runs: dict[int, list[Receipt]] = defaultdict(list)
-    for each, _ in await _untaken(db, place.repository, policy, name, context.now(), soaked=True):
-        runs[each.run_id] += [] if _obstacles(policy, name, each) else [each]
+    for each, _ in await _not_yet_promoted(
+        db, place.repository, policy, name, context.now(), soaked=True
+    ):
+        if not _obstacles(policy, name, each):
+            runs[each.run_id].append(each)
+    has_suite = policy.channels[name].workflows  # One run of it tests all of a run's releases.
     for run_id, receipts in sorted(runs.items()):
-        together = policy.channels[name].workflows
-        if receipts and not (together and await _will_release_more(db, place.repository, run_id)):
+        if not (has_suite and await _will_release_more(db, place.repository, run_id)):
             await _queue(context, current, name, receipts)
 
 
@@ -188,11 +193,11 @@ async def ready_releases(
             rules.soaked_at(policy.channels[name], since),
             tuple(_obstacles(policy, name, each)),
         )
-        for each, since in await _untaken(db, repository, policy, name, now, soaked=False)
+        for each, since in await _not_yet_promoted(db, repository, policy, name, now, soaked=False)
     ]
 
 
-async def _untaken(
+async def _not_yet_promoted(
     db: Database, repository: str, policy: Policy, name: str, now: datetime, *, soaked: bool
 ) -> list[tuple[Receipt, datetime]]:
     """List each cell's newest upstream release that the channel lacks, with its soak's start.
@@ -206,13 +211,11 @@ async def _untaken(
     rows = await db.promotions.columns("id", "released_at", **where, is_yanked=False)
     since = {row.id: datetime.fromtimestamp(row.released_at, UTC) for row in rows}
     if channel.workflows:
-        ends = {
-            each.partition("-")[0]: since[each] for each in sorted(since, key=since.__getitem__)
-        }
-        since = {each: ends[each.partition("-")[0]] for each in since}
+        ends = {run_of(source): since[source] for source in sorted(since, key=since.__getitem__)}
+        since = {source: ends[run_of(source)] for source in since}
     discards = await discards_of(db, repository, policy.upstream(name))
-    discarded = tuple(f"{each.run_id}-" for each in discards)
-    recent = [x for x in since if first <= since[x] <= last and not x.startswith(discarded)]
+    discarded = {discard.run_id for discard in discards}
+    recent = [x for x in since if first <= since[x] <= last and run_of(x) not in discarded]
     ids = {new: old for old, new in (await onward_ids(db, repository, name, recent)).items()}
     taken = {ids[row.id] for row in await db.promotions.columns("id", id=list(ids))}
     if taken.issuperset(recent):
@@ -261,7 +264,6 @@ def _has_cells(policy: Policy, name: str, receipt: Receipt) -> bool:
 def _obstacles(policy: Policy, name: str, receipt: Receipt) -> list[str]:
     if receipt.removal:
         return removal_notes(receipt)
-    verdict = _verdict(policy, name, receipt)
-    return (
-        why_not(verdict) if verdict else [f"The policy no longer builds with {receipt.workflow}."]
-    )
+    if verdict := _verdict(policy, name, receipt):
+        return why_not(verdict)
+    return [f"The policy no longer builds with {receipt.workflow}."]

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 
 from bot import words
 from bot.errors import Refused, WheelgateError
-from bot.index.ledger import publication_ids, read_yanks
-from bot.index.records import read_all
+from bot.index.ledger import list_promotions, read_yanks, run_of
+from bot.index.records import read_publications
 from bot.index.yanks import set_all_yanked, unmarked_note
 from bot.policy.model import Policy
 from bot.releases.model import Decision
@@ -21,11 +21,13 @@ def _earlier_ids(promotion_id: str) -> set[str]:
     return {"-".join(parts[:end]) for end in range(2, len(parts))}
 
 
-def _yank_taken(onward: Destination, ids: Collection[str], yank: Decision) -> list[str]:
+def _yank_copies(onward: Destination, ids: Collection[str], yank: Decision) -> list[str]:
     """Yank an onward store's copies of the receipts `ids`, and return notes for the user."""
-    store, runs = open_store(onward.home), {each.partition("-")[0] for each in ids}
-    listed = (each for run in runs for each in publication_ids(store, f"{run}-"))
-    found = read_all(store, onward, [each for each in listed if _earlier_ids(each) & {*ids}])
+    store, runs = open_store(onward.home), set(map(run_of, ids))
+    listed = (each for run in runs for each in list_promotions(store, f"{run}-"))
+    found = read_publications(
+        store, onward, [each for each in listed if _earlier_ids(each) & {*ids}]
+    )
     taken = [each.receipt for each in found if any(map(each.receipt.came_from, ids))]
     if not taken:
         return []
@@ -35,7 +37,9 @@ def _yank_taken(onward: Destination, ids: Collection[str], yank: Decision) -> li
     return notes + list(filter(None, (unmarked_note(onward, each) for each in records)))
 
 
-def follow(others: Sequence[Destination], ids: Collection[str], yank: Decision | None) -> list[str]:
+def repeat_onward(
+    others: Sequence[Destination], ids: Collection[str], yank: Decision | None
+) -> list[str]:
     """Repeat a yank of the receipts `ids` in the onward stores, and return notes for the user.
 
     For an unyank, `yank` is None: nothing changes, and the notes name the copies that stay yanked.
@@ -44,7 +48,7 @@ def follow(others: Sequence[Destination], ids: Collection[str], yank: Decision |
     for other in others:
         try:
             if yank:
-                notes += _yank_taken(other, ids, yank)
+                notes += _yank_copies(other, ids, yank)
                 continue
             yanked = sorted(read_yanks(open_store(other.home)).yanked_receipts())
             if later := [each for each in yanked if _earlier_ids(each) & {*ids}]:
@@ -71,8 +75,10 @@ def rewritten_notes(policy: Policy, yanked: Sequence[Receipt]) -> list[str]:
             continue
         try:
             store = open_store(channel.destination.home)
-            live = publication_ids(store) - read_yanks(store).yanked_receipts()
-            receipts = [each.receipt for each in read_all(store, channel.destination, live)]
+            live = list_promotions(store).keys() - read_yanks(store).yanked_receipts()
+            receipts = [
+                each.receipt for each in read_publications(store, channel.destination, live)
+            ]
         except WheelgateError as error:
             notes.append(f"{error} Check whether channel {name} has a release rewritten from it.")
             continue
@@ -100,13 +106,15 @@ def catch_up(onward: Destination, upstream: Sequence[Destination], live: Sequenc
     for log in (read_yanks(open_store(each.home)) for each in upstream):
         for yank in filter(None, map(log.standing, log.yanked_receipts() & sources)):
             missed[Decision.of(yank)].append(yank.receipt_id)
-    return bool([note for yank, ids in missed.items() for note in _yank_taken(onward, ids, yank)])
+    return bool([note for yank, ids in missed.items() for note in _yank_copies(onward, ids, yank)])
 
 
 def refuse_if_yanked_upstream(others: Sequence[Destination], receipts: Sequence[Receipt]) -> None:
     """Raise Refused for an unyank of a release whose source is still yanked."""
     sources = {origin.receipt_id: each.id for each in receipts for origin in each.origins}
-    for other in others if sources else ():
+    if not sources:
+        return
+    for other in others:
         if yanked := sorted(read_yanks(open_store(other.home)).yanked_receipts() & {*sources}):
             raise Refused(
                 f"{sources[yanked[0]]} came from {yanked[0]}, which is yanked. Unyank that first."

@@ -18,8 +18,7 @@ from bot.db.database import Database
 from bot.db.notes import Kind
 from bot.index import catalog, hiding
 from bot.index.diff import Change
-from bot.index.following import RIVALS, read_rivals
-from bot.index.ledger import YANKS, read_yanks
+from bot.index.ledger import RIVALS, YANKS, read_rivals, read_yanks
 from bot.index.pages import Pages
 from bot.index.repair import repair_links
 from bot.logs import log

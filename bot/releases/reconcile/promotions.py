@@ -12,8 +12,8 @@ from bot.builds.recovery.renames import is_own
 from bot.builds.start import build_id_of
 from bot.db.notes import Kind
 from bot.index import catalog
-from bot.index.ledger import Publication, publication_ids, read_yanks
-from bot.index.records import read_all
+from bot.index.ledger import Publication, list_promotions, read_yanks
+from bot.index.records import read_publications
 from bot.index.yanks import set_yanked
 from bot.logs import log
 from bot.model import Model
@@ -57,11 +57,11 @@ async def reconcile_promotions(
     copied = await db.notes.get(COPIED, place.repository, key)
     place = replace(place, others=place.others.union(copied.others if copied else ()))
     if full or copied != Copied(others=place.others) or await _lacks_latest(context, place):
-        if ids := await context.blocking(publication_ids, store):
+        if ids := await context.blocking(list_promotions, store):
             await context.blocking(catalog.complete, store)
         named = {"store": place.store, "channel": [place.channel, *place.others]}
         known = await db.promotions.columns("id", **named, state=BEGUN) if copied else ()
-        new = sorted(ids - {each.id for each in known})
+        new = sorted(ids.keys() - {each.id for each in known})
         for start in range(0, len(new), BATCH):
             await _copy(context, place, new[start : start + BATCH], yanks, subscribers)
         await db.notes.put(COPIED, place.repository, key, Copied(others=place.others))
@@ -86,9 +86,9 @@ async def _copy(
     subscribers: Sequence[Subscriber],
 ) -> None:
     store = open_store(place.destination.home)
-    found = await context.blocking(read_all, store, place.destination, ids)
+    found = await context.blocking(read_publications, store, place.destination, ids)
     found = [each for each in found if await _belongs(context, each, place)]
-    # An earlier release, which keeps no catalog, may have written them.
+    # An older version of wheelgate, which keeps no catalog, may have written them.
     await context.blocking(catalog.add, store, catalog.entries_of(each.receipt for each in found))
     names = {each.receipt.repository for each in found}
     own = {name for name in names if await is_own(context, place.repository, name)}
@@ -150,8 +150,10 @@ async def _record(
         records.add_in(tx, new)
         after = records.change_in(tx, new.id, as_stored)
         old_news = known is None or known.state == "released"
-        for subscriber in subscribers if publication.finished else ():
-            subscriber(context, tx, Released(present, terms, receipt, place.destination, old_news))
+        if publication.finished:
+            event = Released(present, terms, receipt, place.destination, old_news)
+            for subscriber in subscribers:
+                subscriber(context, tx, event)
         if build.run and not (known and known.state == after.state):
             tx.wake(*announcements(build))
         return after
@@ -231,7 +233,7 @@ async def _yank_again(
     context: Context, place: ChannelStore, promotion: Promotion, yank: Decision
 ) -> None:
     store = open_store(place.destination.home)
-    if await context.blocking(read_all, store, place.destination, [promotion.id]):
+    if await context.blocking(read_publications, store, place.destination, [promotion.id]):
         await context.blocking(set_yanked, place.destination, promotion.id, True, **vars(yank))
         log.warning("yank written to the store again", id=promotion.id)
 

@@ -4,25 +4,22 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
-from bot.errors import BadInput, Refused
+from bot.errors import BadInput
 from bot.index.desired import Records, desired
 from bot.index.diff import Change
-from bot.index.ledger import YANKS, read_record, read_yanks
+from bot.index.ledger import YANKS, read_rivals, read_yanks
 from bot.index.pages import Pages, SeenPage, tries
 from bot.store.base import SourceChanged, Store, in_parallel
 from bot.wheels.layout import Destination, name_of
 from bot.wheels.metadata import Wheel, project_of, read_wheel
-from bot.wheels.superseded import RivalLog
 from bot.wheels.yanks import YankLog, hidden_key
-
-RIVALS = "_wheelgate/superseded.json"
 
 
 class _YanksChanged(Exception):
     pass
 
 
-def follow(
+def update_pages(
     pages: Pages,
     destination: Destination,
     records: Records,
@@ -48,16 +45,6 @@ def follow(
             changes = pages.apply(wanted, check, seen)
             break
     return changes
-
-
-def read_rivals(store: Store) -> RivalLog:
-    """Read the log of builds whose versions sort in another order than their runs.
-
-    An unreadable log counts as empty, so that yanks still work.
-    """
-    with suppress(Refused):
-        return read_record(store, RIVALS, RivalLog)[0] or RivalLog()
-    return RivalLog()
 
 
 def wheels_for_order(store: Store, keys: Iterable[str]) -> list[Wheel]:

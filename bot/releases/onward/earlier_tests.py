@@ -15,7 +15,7 @@ from bot.index.ledger import read_yanks
 from bot.policy.cell import Cell
 from bot.releases.clearance import Stop, refused
 from bot.releases.model import Promotion
-from bot.releases.onward.candidates import in_suite, unvouched
+from bot.releases.onward.candidates import in_suite, uncovered
 from bot.releases.stops import stopped
 from bot.store.urls import open_store
 from bot.wheels.layout import Destination
@@ -35,7 +35,7 @@ async def suite_of_candidate(
     """
     policy, channel = current.policy, current.policy.channels[name]
     if own := [each for each in source.cells if in_suite(policy, channel, Cell.of(each))]:
-        left = words.some(each.label for each in unvouched(policy, channel, source.cells, own))
+        left = words.some(each.label for each in uncovered(policy, channel, source.cells, own))
         fault = f"The suite tests no cell with the ref, commit, versions and families of {left}."
         return refused(fault) if left else None
     names = filter(None, (parse_name(file.name) for file in source.files))
@@ -45,11 +45,11 @@ async def suite_of_candidate(
         tested = [each for each in receipt.cells if Cell.of(each) in passed]
         tested = [each for each in tested if in_suite(policy, channel, Cell.of(each))]
         same_run = receipt.run_id == source.run_id
-        fits = not unvouched(policy, channel, source.cells, tested, same_run=same_run)
+        fits = not uncovered(policy, channel, source.cells, tested, same_run=same_run)
         if fits and receipt.suite and not await stopped(context, current, promotion):
             refs = {cell.ref for cell in source.cells}
             results = [cell for cell in receipt.suite.cells if cell.ref in refs]
-            return _unlisted(context, current, promotion, results) or receipt.suite
+            return _refuse_unexcused(context, current, promotion, results) or receipt.suite
     message = (
         f"It waits for a release of Python {channel.suite_python} with its ref, commits, versions "
         "and families to pass the suite, from its own run if that built the suite's platform. "
@@ -104,14 +104,14 @@ async def with_originals(
         families = {target.family for target in record.targets}
         old = old.replace(targets=tuple(t for t in old.targets if t.family in families))
         results = list(records_behind(original, old))
-        if stop := _unlisted(context, current, promotion, results):
+        if stop := _refuse_unexcused(context, current, promotion, results):
             return stop
         records.append(_with_known_failures(record, results).replace(rewritten_from=original.id))
     receipt = receipt.replace(cells=tuple(records))
     return await original_stopped(context, current, receipt) or receipt
 
 
-def _unlisted(
+def _refuse_unexcused(
     context: Context, current: InForce, release: Promotion, results: Sequence[CellRecord]
 ) -> Stop | None:
     """Refuse to rely on a release's tests if today's policy does not excuse their failures."""
@@ -128,8 +128,10 @@ def _with_known_failures(record: CellRecord, results: Sequence[CellRecord]) -> C
 
 async def original_stopped(context: Context, current: InForce, receipt: Receipt) -> Stop | None:
     """Return a Stop if a release that this run repackaged is held, yanked or discarded."""
-    ids = [] if receipt.origins else [x.rewritten_from for x in receipt.cells if x.rewritten_from]
-    for each in await context.db.promotions.find(id=ids) if ids else ():
+    ids = [cell.rewritten_from for cell in receipt.cells if cell.rewritten_from]
+    if receipt.origins or not ids:
+        return None
+    for each in await context.db.promotions.find(id=ids):
         assert each.receipt
         store = current.policy.channels[each.channel].destination
         stop = await stopped(context, current, each)
