@@ -80,7 +80,7 @@ def audit(
         findings.append(AuditFinding("unfinished_removal", fault))
 
     gone = removed_files(receipts, destination)
-    # With `pages = false` a yanked file is hidden. Earlier, people had to delete it.
+    # With `pages = false` a yanked file is hidden, or was deleted by hand.
     absent = {*gone, *(x for x in log.yanked_files() if not (destination.pages or store.stat(x)))}
     newest_first = sorted(released, key=lambda each: -each.promoted_at.timestamp())
     releases = (x for receipt in newest_first for x in catalog.releases_of(receipt, destination))
@@ -107,7 +107,7 @@ def repairable(code: str, fault: str, rebuild: bool) -> AuditFinding:
 
 
 def page_findings(store: Store, changes: Iterable[Change], rebuild: bool) -> list[AuditFinding]:
-    """Turn each page correction into a finding. Missing upload times are normal in old links."""
+    """Turn each page correction into a finding, except for a link's missing upload time."""
     faults = (change for change in changes if change.code != "undated")
     return [repairable(x.code, f"{store.url}{x.folder} {x.fault}.", rebuild) for x in faults]
 
@@ -133,9 +133,9 @@ def _unfinished(store: Store, receipt_id: str, keys: Collection[str]) -> AuditFi
 
 
 def _catalog(store: Store, receipts: list[Receipt], rebuild: bool) -> list[AuditFinding]:
-    """Report the receipts that the catalog, the store's index from files to receipts, omits.
+    """Report the catalog entries that omit a receipt or are unreadable. `rebuild` repairs them.
 
-    With `rebuild`, add them. A store without a catalog is passed over: its next release builds one.
+    A store with no catalog is skipped: its next release builds one.
     """
     if not catalog.read_head(store).complete:
         return []

@@ -141,7 +141,7 @@ def _wheel_set(manifest: Manifest, wheels: Sequence[Wheel]) -> WheelSet:
 def _released_files(
     manifest: Manifest, build: WheelSet, items: Sequence[Item], store: Store
 ) -> Iterator[ReleasedFile]:
-    """A manifest's files as the receipt records them."""
+    """Yield a receipt entry for each of a manifest's files."""
     for file, item in zip(manifest.files, items, strict=True):
         yield ReleasedFile(
             name=file.name,

@@ -15,11 +15,11 @@ from bot.wheels.layout import Destination
 from bot.wheels.yanks import placed_files
 
 Ahead = Mapping[str, Upload]
-"""Multipart uploads that were copied during the tests and only need completing, by store key."""
+"""By store key, multipart uploads that were made during the tests and only need completing."""
 
 
 def write_sidecar(store: Store, item: Item) -> None:
-    """Write a wheel's `.metadata` file. All writers write the same bytes, so it needs no guard."""
+    """Write a wheel's `.metadata` file, unconditionally, since all writers write the same bytes."""
     if item.wheel.has_sidecar:
         store.put(f"{item.key}.metadata", item.wheel.metadata)
 
@@ -35,6 +35,8 @@ def abort_begun(destination: Destination, receipt_id: str) -> None:
 
 @dataclass(frozen=True)
 class Copier:
+    """Copies files to the release store, or completes their uploads if those are in `ahead`."""
+
     store: Store
     ahead: Ahead = field(default_factory=dict)
 

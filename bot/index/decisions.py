@@ -32,12 +32,14 @@ def cipher_of(private_key: str) -> Fernet:
 
 
 class DecisionRecord(Model):
+    """A hold, resume, discard or cancel, as the store's decision log has it."""
+
     repository: str
     channel: str
     action: Literal["hold", "resume", "discard", "cancel"]
-    """A cancel stops only a run's unreleased files in one channel.
+    """What was decided. `cancel` stops a run's unreleased files in this channel.
 
-    A discard also stops what the run has released from going further.
+    `discard` also keeps the run's releases from onward channels and from `wheelgate fetch`.
     """
     actor: str
     reason: str
@@ -87,9 +89,9 @@ class DecisionLog(Model):
     A resume ends the holds before it, whatever their times.
     """
     stops: tuple[ChannelStops, ...] = ()
-    """Each channel's holds and discards, for `wheelgate fetch`, which cannot read the policy.
+    """For each channel, the holds and discards that block it, with those of upstream channels.
 
-    Nor can it read the stores of upstream channels.
+    `wheelgate fetch` needs this summary, since it can read neither the policy nor upstream stores.
     """
 
     @field_validator("records")
@@ -136,10 +138,10 @@ def sharing_records(policy: Policy, channel: str) -> frozenset[str]:
 def of_channel(
     records: Iterable[DecisionRecord], names: Collection[str], others: Collection[str]
 ) -> list[DecisionRecord]:
-    """Select one channel's decisions: all of the repository's, except the `others` channels'.
+    """Select one channel's decisions: the repository's records, except the `others` channels'.
 
-    `names` are the repository's current and former names. Selecting by exclusion lets a renamed
-    channel keep its records.
+    `names` are the repository's current and former names. Selecting by exclusion keeps the records
+    that the channel made under a former name.
     """
     return [r for r in records if r.repository.lower() in names and r.channel not in others]
 
@@ -159,10 +161,10 @@ def standing_holds(records: Iterable[DecisionRecord], channel: str) -> list[Deci
 
 
 def write_stops(policy: Policy, channel: str, names: Sequence[str]) -> None:
-    """Write into a channel's log the holds and discards that `fetch` must obey.
+    """Write into a channel's decision log the holds and discards that `wheelgate fetch` obeys.
 
-    They include those of earlier channels, and are written for each channel that shares the log.
-    `names` are the repository's name and then its former ones.
+    They include those of upstream channels, and are written for each channel that shares the log.
+    `names` are the repository's name and then its former names.
     """
     here = [x for x in policy.channels if x == channel or x in sharing_records(policy, channel)]
 

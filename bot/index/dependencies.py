@@ -1,4 +1,4 @@
-"""The links to other pipelines' packages that a staging index needs."""
+"""Finding the links to other pipelines' packages that a staging index must list."""
 
 import io
 import re
@@ -76,7 +76,7 @@ class _Index:
         self.pins: set[Version | None] = set()
         self.unpinned: set[str] = set()
         self.asked: dict[str, set[SpecifierSet]] = defaultdict(set)
-        """By project, required versions to link even if they share this build's local version."""
+        """By project, the required versions, which are linked whatever their local part is."""
         self.pages: dict[str, list[Link]] = {}
         self.expected: dict[str, list[Link]] = defaultdict(list)
         self.followed: set[Requirement] = set()
@@ -127,7 +127,7 @@ class _Index:
         return not (need.own or need.is_met_by(self.pages.get(need.project, ())))
 
     def anticipate(self, pin: Requirement) -> bool:
-        """Add links for a pinned version that is not published yet, and return whether any exist.
+        """Add links to a pinned version that is not published yet. Returns True if any was added.
 
         The URLs are guessed from the latest version's. Projects that are versioned together, such
         as `rocm` and `rocm-sdk-core`, get such links too.

@@ -15,7 +15,7 @@ from bot.wheels.yanks import YankLog
 
 @dataclass(frozen=True)
 class Records:
-    """The facts about a set of released files from which their index pages are derived.
+    """What a store's records say of some released files, from which their links are derived.
 
     An audit passes all of a store's files, and other callers only the files that they change.
     """

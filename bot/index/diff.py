@@ -75,7 +75,7 @@ class Change:
 
 
 def diff(folder: str, page: Page, wanted: WantedPage) -> list[Change]:
-    """The changes that turn a page into the wanted one. Only the links concerned are parsed."""
+    """List the changes that turn a page into the wanted one, parsing only the links concerned."""
     names = {*wanted.links, *wanted.marks, *wanted.superseded, *wanted.gone}
     found: dict[str, list[Link]] = defaultdict(list)
     for link in page.links() if wanted.whole else page.named(names):
@@ -89,11 +89,11 @@ def diff(folder: str, page: Page, wanted: WantedPage) -> list[Change]:
 
 
 def due_first(changes: Sequence[Change]) -> list[Change]:
-    """Select the changes to a page that must be made before any page gains a link.
+    """Select a page's changes for the first pass of an update, which withdraws links.
 
-    If the page gains a link, only its removals are made now, and its yank marks are written with
-    the new link. Otherwise a removal or yank makes all its changes due, so that a yank and the
-    superseded marks that it clears take one write.
+    If the page also gains a link, only its removals are selected: its yank marks are written with
+    the new link. Otherwise all its changes are selected if any is a removal or a yank, so that a
+    yank and the superseded marks that it clears take one write.
     """
     if any(change.code == "missing_link" for change in changes):
         return [change for change in changes if not change.links]
@@ -114,7 +114,7 @@ def _code(old: Sequence[Link], new: Sequence[Link], is_gone: bool) -> Code | Non
 
 
 def _comparable(links: Sequence[Link]) -> list[tuple[str, dict[str, str]]]:
-    """Links in a form that ignores the order of their attributes."""
+    """Return links in a form that ignores the order of their attributes when compared."""
     return [(link.href, dict(link.attributes)) for link in links]
 
 

@@ -45,7 +45,7 @@ class HashedFile:
 
 
 def read_dist(dist: Path, sdists: bool, left_out: Callable[[str, str], object]) -> list[Wheel]:
-    """Read the wheels and sdists to stage. `left_out` gets each skipped name, with the reason."""
+    """Read the wheels and sdists to stage. Calls `left_out(name, reason)` for each skipped file."""
     chosen, has_sdist = [], False
     for path in sorted(dist.glob("*")):
         like_sdist = is_sdist(path.name) and parse_name(path.name) is not None
@@ -119,7 +119,7 @@ def shared_set(wheels: Sequence[Wheel], families: Sequence[str]) -> WheelSet:
 
 
 def _tagged_pythons(wheels: Sequence[Wheel]) -> list[str]:
-    """The versions of CPython that have a wheel of their own, such as 3.12 for cp312-cp312."""
+    """List the CPython versions that the wheels' ABI tags name, such as 3.12 for cp312-cp312."""
     abis = (re.fullmatch(r"cp3(\d+)(t?)", tag.abi) for wheel in wheels for tag in wheel.tags)
     if not (found := sorted({(int(abi[1]), abi[2]) for abi in abis if abi})):
         raise BadInput("No wheel is for one Python alone, so name the cell's with --python.")
@@ -135,7 +135,7 @@ def check_wheels(build: WheelSet) -> None:
 
 
 def hash_file(dist: Path, wheel: Wheel) -> HashedFile:
-    """Hash a file and its members. That reads every member, and so finds a damaged one."""
+    """Hash a wheel or sdist, and raise BadInput if a member of its archive is damaged."""
     path = dist / wheel.name
     try:
         with path.open("rb") as file:

@@ -1,4 +1,4 @@
-"""Downloading exactly one promotion's files. A folder gets all of them, checked, or none."""
+"""Downloading one promotion's files into a folder: all of them, with hashes checked, or none."""
 
 import hashlib
 import posixpath

@@ -57,7 +57,7 @@ class Fence:
 
     @property
     def marks(self) -> tuple[RemovalMarks, ...]:
-        """List, for each release, the cells and files that an unfinished removal is deleting."""
+        """For each release, the cells and files that an unfinished removal is deleting."""
         return self._record.marks
 
     def claim(self) -> None:

@@ -27,7 +27,7 @@ class Fetched(NamedTuple):
 
 
 class StatusError(Exception):
-    """A server answered with something other than the file."""
+    """The server answered with an HTTP status other than 2xx, or a local file does not exist."""
 
     def __init__(self, status: int) -> None:
         self.status = status
@@ -69,7 +69,10 @@ def stream(url: str) -> Iterator[bytes]:
 
 @contextmanager
 def _open(url: str, accept: str, timeout: float) -> Iterator[tuple[str, "BaseHTTPResponse"]]:
-    """Yield the URL after redirects and its unread answer. Failures to read become Unavailable."""
+    """Open a URL, and yield its address after redirects with the unread response.
+
+    A network or file error is raised as Unavailable.
+    """
     from urllib.request import url2pathname
 
     import urllib3

@@ -67,7 +67,7 @@ def offered_links(files: Collection[ServedFile]) -> dict[ServedFile, Link]:
 
 
 def why_not_installable(receipt: Receipt, destination: Destination) -> list[str]:
-    """List why a receipt's files cannot be installed from `release_url` yet, if they cannot."""
+    """List the reasons why a receipt's files cannot be installed from `release_url` yet."""
     files = served_files([receipt], destination)
     if unplaced := placed_files(receipt, destination).keys() - {file.key for file in files}:
         return [f"release_url has no address for {min(unplaced)}. Check its placeholders."]

@@ -1,7 +1,7 @@
-"""Yanking by moving files out of sight, in stores whose pages another tool generates.
+"""Yanking by moving files away, in stores whose pages another tool generates.
 
-A hidden file is kept in `_wheelgate/`, under a name that no generator takes for a wheel. That copy
-outlives an unyank, so a yank and an unyank that overlap can never delete one copy each.
+A hidden file is kept in `_wheelgate/`, under a name that the tool does not take for a wheel. An
+unyank keeps the hidden copy, so a concurrent yank and unyank cannot delete both copies.
 """
 
 from collections.abc import Collection

@@ -20,7 +20,7 @@ from bot.wheels.yanks import YankLog
 # No project's name starts with an underscore, so no page can collide with these.
 RECEIPTS = "_wheelgate/receipts/"
 DRAFTS = "_wheelgate/drafts/"
-"""A draft is a receipt that is stored before the first file, so that every file has a record."""
+"""The folder of drafts: receipts that are stored before the first file, so no file lacks one."""
 YANKS = "_wheelgate/yanks.json"
 RIVALS = "_wheelgate/superseded.json"
 

@@ -28,7 +28,7 @@ class PagesRead:
 
 
 class UnmetNeeds:
-    """Finds a promotion's unmet requirements, and sorts them into problems and reasons to wait."""
+    """A promotion's unmet requirements, split into `problems` and reasons for `waiting`."""
 
     def __init__(
         self,

@@ -8,7 +8,10 @@ from bot.wheels.manifest import Manifest
 
 
 class Outlook:
-    """Warns of pinned dependencies that may delay a release. `PolicyOutlook` looks them up."""
+    """Warns of pinned dependencies that may delay a release, without looking them up.
+
+    The subclass `PolicyOutlook` checks them against the policy's indexes.
+    """
 
     def warnings(self, build: WheelSet, manifest: Manifest) -> Iterator[str]:
         if pins := [each for each in needs(build, build.wheels, Contents()) if not each.own]:

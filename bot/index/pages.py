@@ -37,7 +37,7 @@ def tries(subject: str) -> Iterator[int]:
 
 
 def key_of(folder: str, link: Link) -> str | None:
-    """The key that a page's link leads to. None if it leads outside the store."""
+    """Return the store key that a page's link points to, or None if it points outside the store."""
     key = posixpath.normpath(folder + link.path)
     return None if ":" in link.path or link.path.startswith("/") or key.startswith("..") else key
 
@@ -54,6 +54,8 @@ class PageCopy:
 
 @dataclass(frozen=True)
 class SeenPage:
+    """An index page as it was read: each of its stored copies, and their links merged."""
+
     copies: Sequence[PageCopy]
     merged: Page
 
@@ -70,6 +72,8 @@ class SeenPage:
 
 @dataclass(frozen=True)
 class Pages:
+    """Reads and corrects the index pages of one store."""
+
     store: Store
     workers: int = WORKERS
 
@@ -134,7 +138,7 @@ class Pages:
         check: Callable[[], object],
         seen: SeenPage | None,
     ) -> tuple[list[Change], bool]:
-        """Correct one page. Returns the changes made, and whether the page now needs no more."""
+        """Correct one page. Returns the changes made, and True if no change is left to make."""
         # Reuse an earlier read only if a conditional write to each copy will verify it.
         if seen and not (seen.is_one_page and seen.diff(folder, wanted)):
             seen = None
@@ -176,7 +180,10 @@ class Pages:
         return copies
 
     def _has_etag_of(self, key: str, long_page: Blob) -> bool:
-        """Compare a key's ETag with a long page's, to save a download. False for a short page."""
+        """Whether the object at a key has the ETag of `long_page`, so need not be downloaded.
+
+        Always False for a short page, which costs no more to download than to check.
+        """
         info = self.store.stat(key) if len(long_page.data) > _LONG else None
         return info is not None and (info.etag, info.size) == (long_page.etag, len(long_page.data))
 
@@ -198,7 +205,7 @@ class Pages:
 
 
 def invalidate(destination: Destination, folders: Iterable[str]) -> None:
-    """Have CloudFront forget these pages, and their indexes' root pages."""
+    """Invalidate these pages, and their indexes' root pages, in CloudFront's cache."""
     if not (destination.cloudfront and destination.pages):
         return
     from bot.store import aws  # boto3 is slow to import.

@@ -1,4 +1,4 @@
-"""Reading other package indexes, and the policy's rules for a build's wheels."""
+"""Reading the indexes that may meet a build's pins, and the policy's rules for its wheels."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -41,7 +41,7 @@ def contents_for(terms: Terms) -> Contents:
 
 
 def project_page(index_url: str, project: str) -> Page:
-    """A project's page, with absolute links. Raises Unavailable if the index cannot be read."""
+    """Fetch a project's page, with absolute links. Raises Unavailable if it cannot be read."""
     return read_page(f"{index_url.rstrip('/')}/{project}/")
 
 

@@ -18,7 +18,7 @@ from bot.wheels.receipt import ReleasedFile
 
 @dataclass(frozen=True)
 class Item:
-    """One file of the release, as it will be once the promotion is over."""
+    """A file of a planned release, with its key in the release store and where to copy it from."""
 
     index: str
     key: str
@@ -57,7 +57,7 @@ class Plan:
     """The unmet requirements, if they are the only reason for the promotion to wait."""
     warnings: tuple[str, ...] = ()
     doubts: Mapping[str, str] = field(default_factory=dict)
-    """Warnings that a maintainer must accept, keyed without versions so that once is enough."""
+    """Warnings that a maintainer must accept. Keys omit versions, so one approval lasts."""
     files: tuple[tuple[ReleasedFile, ...], ...] = ()
     """The files to release for each cell, in order. Empty if a staged file could not be read."""
     items: tuple[Item, ...] = field(default=(), repr=False)
@@ -68,7 +68,7 @@ class Plan:
 
 
 def released_sha256(store: Store, key: str, info: Info) -> str:
-    """A released file's SHA-256. It is computed only if the store has none on record."""
+    """Return a released file's SHA-256, computing it only if the store has none on record."""
     return info.checksum or info.recorded or store.sha256(key, info)
 
 

@@ -28,7 +28,7 @@ from bot.wheels.yanks import YankLog, placed_files
 
 
 class Yanked(Exception):
-    """The promotion was yanked while being published, so its links may not be marked yanked yet."""
+    """The promotion was yanked while being published. The caller must finish the yank."""
 
 
 class NotInstallable(Exception):

@@ -41,7 +41,7 @@ class WheelHistory:
 
 
 def receipts(destination: Destination) -> list[Receipt]:
-    """Every finished promotion to this destination, oldest first."""
+    """Read the receipts of all finished promotions to this destination, oldest first."""
     store = open_store(destination.home)
     return [
         x.receipt
@@ -97,7 +97,10 @@ def _no_receipt(name: str) -> BadInput:
 
 
 def run_named(name: str) -> tuple[int, str | None] | None:
-    """Parse `4711` or `4711-stable` as a run and a channel. A receipt's id parses too."""
+    """Split `4711` or `4711-stable` into a run id and the text after the dash, if any.
+
+    That text is a channel's name, or the rest of a receipt's id.
+    """
     found = re.fullmatch("([0-9]{1,18})(?:-(.+))?", name)
     return (int(found[1]), found[2]) if found else None
 

@@ -22,7 +22,7 @@ class RemovalMarks(Model):
     draft: bool
     removal: Removal
     places: frozenset[tuple[int, int | None]]
-    """Receipt positions: (cell, None) for a removed cell, and (cell, file) for a removed file."""
+    """What is removed, by position in the receipt: (cell, None) or (cell, file)."""
 
     @classmethod
     def of(cls, publication: Publication) -> Self:
@@ -59,7 +59,7 @@ class RemovalMarks(Model):
 
 
 def _parts(receipt: dict[str, Any]) -> dict[tuple[int, int | None], dict[str, Any]]:
-    """Map (cell, None) to each cell of a receipt's JSON, and (cell, file) to each file."""
+    """Index a receipt's JSON by position: (cell, None) for a cell, and (cell, file) for a file."""
     parts: dict[tuple[int, int | None], dict[str, Any]] = {}
     for at, cell in enumerate(receipt["cells"]):
         parts[at, None] = cell
@@ -68,7 +68,7 @@ def _parts(receipt: dict[str, Any]) -> dict[tuple[int, int | None], dict[str, An
 
 
 def removed_files(receipts: Iterable[Receipt], destination: Destination) -> set[str]:
-    """The keys of the files that these receipts mark as removed."""
+    """Return the store keys of the files that these receipts mark as removed."""
     files = (file for each in receipts if each.removal for file in each.files if file.removed_at)
     return {place[1] for file in files if (place := destination.locate(file.url))}
 

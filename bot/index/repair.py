@@ -95,7 +95,7 @@ def repair_links(
 
 
 def sidecar_sha256(store: Store, key: str) -> str | None:
-    """The hash of a file's `.metadata` sidecar, if it has one."""
+    """Return the SHA-256 of a file's `.metadata` sidecar, or None if it has none."""
     blob = store.read(f"{key}.metadata")
     return hashlib.sha256(blob.data).hexdigest() if blob else None
 

@@ -1,4 +1,4 @@
-"""Checking staged files and copying their parts, which can be done while their tests still run."""
+"""Checking staged files and starting their multipart copies, while their tests still run."""
 
 import threading
 from collections.abc import Iterable, Mapping
@@ -29,7 +29,7 @@ _checked: LRUCache[tuple[str, str, str], Checked] = LRUCache(
 
 
 def check_staged(source: Store, manifest: Manifest, file: StagedFile) -> Checked | Problem:
-    """Check a staged file against its manifest. It is read again only if it has changed."""
+    """Check a staged file against its manifest. A file that passed is reread only if it changed."""
     info = source.stat(file.name)
     if info is None:
         return Problem(

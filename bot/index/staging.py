@@ -1,4 +1,4 @@
-"""Putting a build into a staging store, and clearing old ones away."""
+"""Uploading a build to a staging store, and deleting old builds from it."""
 
 import os
 import re
@@ -151,7 +151,7 @@ def _look_ahead(
 
 
 def _write_index(store: Store, links: Iterable[tuple[str, Link]]) -> None:
-    """Write each project's page, then the root page. Of several links to a file the last wins."""
+    """Write each project's page, then the root page. If a file has two links, the last is used."""
     now = datetime.now(timezone.utc)
     pages: dict[str, dict[str, Link]] = {}
     for project, link in links:
@@ -161,7 +161,7 @@ def _write_index(store: Store, links: Iterable[tuple[str, Link]]) -> None:
 
 
 def write_page(store: Store, folder: str, links: Iterable[Link]) -> None:
-    """Write a page unconditionally, which is safe only if it has one writer."""
+    """Write an index page unconditionally. That is safe only for a page with a single writer."""
     data = render_page(folder.rstrip("/") or "Index", links).encode()
     for key in store.page_keys(folder):
         store.put(key, data)
@@ -232,7 +232,7 @@ def _check_repository(repository: str) -> None:
 def _upload(
     store: Store | None, build: WheelSet, report: StageReport, hashed: HashedFile
 ) -> StagedFile:
-    """Upload a file if there is a store, and return its entry of the manifest."""
+    """Upload a file, unless `store` is None, and return its entry for the manifest."""
     wheel, path, etag = hashed.wheel, hashed.path, hashed.sha256
     try:
         if store:

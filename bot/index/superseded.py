@@ -27,7 +27,8 @@ _LOWER_VERSIONS = 4
 def supersede(pages: Pages, plan: Plan, receipt: Receipt) -> Receipt:
     """Mark as superseded the older builds that pip would prefer to a newly listed promotion.
 
-    Returns the receipt, in which a note of each mark replaces the warning about that file.
+    Returns the receipt, with each "pip will pick" warning about such a build replaced by a note
+    that it was marked.
     """
     store, destination = pages.store, plan.destination
     # uv installs a marked file only if the user pins it, so what a build pins itself gets no mark.
@@ -52,7 +53,7 @@ def supersede(pages: Pages, plan: Plan, receipt: Receipt) -> Receipt:
 
 
 def forget(store: Store, removed: Collection[str]) -> set[str]:
-    """Drop removed files from `superseded.json`, and return the keys of all that competed."""
+    """Drop removed files from `superseded.json`. Returns their keys and their competitors' keys."""
     if rivals := read_rivals(store).around(removed).keys:
         update_record(store, RIVALS, RivalLog, lambda x: x.minus(removed))
     return rivals

@@ -104,7 +104,7 @@ class _Offers:
 def _builds(
     receipt: Receipt, destination: Destination, offered: dict[str, Item]
 ) -> Iterator[tuple[str, WheelSet]]:
-    """Yield the index and the wheel set of each cell of a receipt, without files that are gone."""
+    """Yield the index and the wheel set of each cell of a receipt, with only `offered` files."""
     spared = receipt.removal.spared if receipt.removal else ()
     for cell in receipt.cells:
         files = (file for file in cell.files if not cell.removed_at or file.name in spared)

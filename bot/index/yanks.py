@@ -104,7 +104,7 @@ def set_all_yanked(
 
 
 def unmarked_note(destination: Destination, record: YankRecord) -> str | None:
-    """A note on the files that a yank or unyank could not move, with `pages = false`."""
+    """Return a warning about files that a yank or unyank could not move, with `pages = false`."""
     store = open_store(destination.home)
     if (destination := catalog.as_recorded(store, destination)).pages:
         return None

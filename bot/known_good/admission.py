@@ -34,11 +34,13 @@ from bot.work.context import Context
 
 @dataclass
 class Admission:
+    """The outcome of checking a run's passed targets: the entries to add to the indexes."""
+
     entries: list[Entry] = field(default_factory=list)
     waits: bool = False
     """True if a later try may admit more targets, even if the run does not change."""
     verdicts: tuple[Verdict, ...] = ()
-    """The run's verdicts under its original policy and today's. Empty if GitHub was not read."""
+    """The run's verdicts under its frozen policy and today's. Empty if GitHub was not read."""
 
 
 async def admit(

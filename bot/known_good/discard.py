@@ -1,4 +1,4 @@
-"""Discarding a run, even if the database has forgotten it and only known-good records have it."""
+"""Discarding a run, even one that is in the known-good indexes but no longer in the database."""
 
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ from bot.work.context import Context
 async def discard(
     context: Context, repository: str, run_id: int, decision: Decision
 ) -> holds.Discarded:
-    """Stop a run for good, and take it off the known-good pages even if no server is running."""
+    """Discard a run, and remove it from the known-good pages without waiting for a server."""
     policy = (await policies.required(context, repository, afresh=False)).policy
     sites = [s for s in sites_of(policy) if context.may_write(repository, s.destination.store)]
     done = None

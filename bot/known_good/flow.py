@@ -43,14 +43,16 @@ Each check may hash all of its wheels.
 
 
 class Backlog(Model):
+    """A channel's pending work on its known-good indexes, kept in the database."""
+
     store: str
     due: dict[int, float] = {}
     """For each run that may have targets to add, the time at which to check it."""
     read_at: dict[int, float] = {}
     written: str = ""
-    """A hash of the index records, pages and release store, taken when the pages were current."""
+    """A hash of the index records, pages and release store, from when the pages last matched."""
     caught_up: bool = False
-    """False if recent runs must be rescanned, as verdicts came while no index could be written."""
+    """False if recent runs must be rescanned, since their verdicts may have been missed."""
 
 
 BACKLOG = Kind("known-good-backlog", Backlog)
@@ -70,14 +72,14 @@ async def wakes_for(context: Context, before: Build, run: Run, verdict: Verdict)
 
 
 async def _mark_rescan_needed(context: Context, repository: str, channel: str) -> None:
-    """Have recent runs scanned again, since a verdict came while no index could be written."""
+    """Make the next update rescan recent runs. This is for when no index can be written now."""
     backlog = await context.db.notes.get(BACKLOG, repository, channel)
     if backlog and backlog.caught_up:
         await context.db.notes.put(BACKLOG, repository, channel, backlog.replace(caught_up=False))
 
 
 def on_released(context: Context, tx: Transaction, event: Released) -> None:
-    """Queue a released run for the known-good indexes, which skip it while it needs approval."""
+    """Queue a released run for the known-good indexes, which skipped it if it needed approval."""
     build = event.build
     if event.terms.channel.known_good and not event.old_news:
         tx.wake(Wake(KnownGoodKey(build.repository, build.channel), {"run": build.run_id}))
@@ -104,6 +106,8 @@ async def update(context: Context, key: KnownGoodKey, messages: Messages) -> flo
 
 @dataclass
 class _IndexUpdate:
+    """One update of a channel's known-good indexes: it withdraws, adds, then writes the pages."""
+
     context: Context
     current: InForce
     site: Site
@@ -201,7 +205,7 @@ class _IndexUpdate:
         return min(max(age / 10, WAIT_SECONDS), LONGEST_SECONDS) if found.waits else None
 
     def _new_targets(self, build: Build, run: Run, known: Sequence[Entry]) -> list[PassedTarget]:
-        """The targets that passed and have no entry, unless their files are about to expire."""
+        """List the passed targets that have no entry yet, unless their files expire soon."""
         age = timedelta(days=self.site.channel.staging_days, seconds=-2 * TURN_SECONDS)
         entered = {(entry.cell, entry.family, entry.location) for entry in known}
         return [

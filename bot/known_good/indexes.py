@@ -40,7 +40,10 @@ def read_all(site: Site) -> dict[str, Entries]:
 
 
 def change(site: Site, index: str, how: Callable[[Entry], Entry | None], new: Entries = ()) -> None:
-    """Apply `how` to each entry of an index's record, and add `new`. No page is written."""
+    """Replace each entry of an index's record by `how(entry)`, and add the `new` entries.
+
+    An entry is dropped if `how` returns None. No page is written.
+    """
 
     def changed(record: IndexRecord) -> IndexRecord:
         entries = (*filter(None, map(how, record.entries)), *new)
@@ -58,7 +61,7 @@ def add(site: Site, entries: Entries) -> None:
 
 
 def bar(site: Site, entries: Entries) -> None:
-    """Mark entries as barred and remove their links, without reading the release store."""
+    """Withdraw entries from their indexes' pages, without reading the release store."""
     seen = {entry.target: entry for entry in entries}
     for index in sorted(set(map(site.index, entries))):
         change(site, index, lambda e: e.replace(barred=True) if seen.get(e.target) == e else e)

@@ -8,7 +8,7 @@ from bot.known_good.model import CellProject, Entry, OfferedFile
 from bot.wheels.pages import SUPERSEDED, Link
 
 RUN = "data-wheelgate-run"
-"""The HTML attribute that marks links to staged files. Links copied from the release lack it."""
+"""The attribute on links to staged files. Links copied from the release index lack it."""
 
 
 def listed(entries: Iterable[Entry]) -> list[Entry]:

@@ -1,4 +1,4 @@
-"""What is stored about known-good builds."""
+"""The stored records of known-good builds."""
 
 import posixpath
 from dataclasses import dataclass
@@ -15,20 +15,22 @@ from bot.wheels.metadata import parse_name, project_of
 from bot.wheels.receipt import KnownFailures
 
 CellProject = tuple[Cell, str]
-"""A cell and its main project, such as torch. Two workflows may build one cell's projects."""
+"""A cell with its main project, such as torch. Two workflows may each build one for a cell."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class OfferedFile(StagedFile):
+    """A staged file that a known-good index links to."""
+
     metadata_sha256: str | None
     """The SHA-256 of the file's staged `.metadata` sidecar, or None if that is absent or wrong."""
     requires_python: str | None = None
     wave: int = 0
     """The place of the project's page in the write order, which has dependencies first."""
     pinned: bool = False
-    """True if another wheel of the build pins this one, so a higher version cannot displace it."""
+    """True if another wheel of the build pins this one, so pip cannot prefer another version."""
     replaceable: bool = False
-    """True if `keep_released` names the project, so a same-named file with other bytes will do."""
+    """True if `keep_released` names the project, so the index may list other bytes by this name."""
 
     @property
     def project(self) -> str:
@@ -72,16 +74,16 @@ class Entry(AboutCell):
     known_failures: tuple[KnownFailures, ...] = ()
     """The tests that failed on this target and were excused."""
     barred: bool = False
-    """True if the build is withdrawn from the pages. The entry stays during a yank or discard."""
+    """True if the build is withdrawn from the pages. Its entry stays during a yank or discard."""
 
     @property
     def target(self) -> tuple[int, Cell, str]:
-        """The run, cell and family that identify the entry. A rebuild in that run replaces it."""
+        """The entry's key: its run, cell and family. A rebuild in the same run has the same key."""
         return self.run_id, self.cell, self.family
 
     @property
     def series(self) -> CellProject:
-        """The entry's cell and main project. A newer build with the same pair succeeds this one."""
+        """The entry's cell and main project. Builds that share these are compared by age."""
         return self.cell, self.files[0].project
 
     def folder_of(self, file: OfferedFile) -> str:

@@ -15,7 +15,7 @@ NEWEST = Kind("known-good-offers", IndexRecord)
 
 
 async def newest_offers(db: Database, repository: str, channel: str) -> tuple[Entry, ...]:
-    """A channel's newest known-good build for each family and cell, however old."""
+    """Return a channel's newest known-good build for each family and cell, however old."""
     return (await db.notes.get(NEWEST, repository, channel) or IndexRecord()).entries
 
 

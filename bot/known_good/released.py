@@ -58,7 +58,7 @@ class ReleaseView:
         return entry.replace(barred=True) if self.bars(entry) else entry
 
     def _hashes_of(self, receipt_id: str) -> set[str] | None:
-        """The hashes of a receipt's files. None if it is unreadable."""
+        """Return the SHA-256s of a receipt's files, or None if the receipt is unreadable."""
         if receipt_id not in self._hashes:
             store = open_store(self.site.channel.destination.home)
             found = readable_publication(store, receipt_id)
@@ -91,7 +91,7 @@ class ReleaseView:
         return found
 
     def fingerprint(self, entries: Iterable[Entry]) -> str:
-        """Return a string that changes with any release-store data that these builds' pages use."""
+        """Return a string that changes when release-store data on these builds' pages changes."""
         indexes = sorted({self.site.release_index(entry) for entry in entries})
         decided = sorted(map(str, self._discarded)), self._yanked[0], sorted(self._yanked[1])
         return repr((decided, list(map(self._foreign_pages, indexes))))
@@ -117,6 +117,6 @@ class ReleaseView:
         store, url = index
         if self.site.channel.pages:
             page = Pages(open_store(store)).links(f"{project}/")
-        else:  # Another tool's pages may lie elsewhere, and know no yank.
+        else:  # Another tool's pages may be hosted elsewhere, and may list yanked files.
             page = [x for x in project_page(url, project).links() if x.name not in self._yanked[1]]
         return [replace(x, href=urljoin(f"{url}{project}/", x.href)) for x in page if x.version]

@@ -56,12 +56,12 @@ def passed_targets(verdict: Verdict | None) -> Iterator[PassedTarget]:
 
 
 def built_at(build: BuildResult, run: Run) -> datetime:
-    """When a build began, which is before any of its files was staged."""
+    """Return when a build began, which is before any of its files was staged."""
     return (build.job and build.job.started_at) or run.created_at
 
 
 def has_lapsed(entry: Entry, verdict: Verdict) -> bool:
-    """Whether a newer verdict on an entry's run means that it is no longer known-good.
+    """Whether an entry is no longer known-good, given a newer verdict on its run.
 
     A re-run in progress does not count until it fails.
     """
@@ -81,7 +81,7 @@ def has_lapsed(entry: Entry, verdict: Verdict) -> bool:
 
 
 def is_news(before: Verdict | None, after: Verdict) -> bool:
-    """Whether a run's new verdict may change an index."""
+    """Whether a run's new verdict may change a known-good index."""
     was, now = ({target.identity for target in passed_targets(v)} for v in (before, after))
     return was != now or _blocked(before) != _blocked(after)
 

@@ -1,4 +1,4 @@
-"""Where a channel's known-good indexes lie, and where they and their wheels are served."""
+"""The store locations and URLs of a channel's known-good indexes and of their wheels."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -63,7 +63,7 @@ class Site:
         return _folder(store, values), _served(store, self.channel.release_url, values)
 
     def staged_url(self, build: Manifest | Entry, values: dict[str, str]) -> str:
-        """The URL of a staged build, from the policy's `staging_url` and never from the build."""
+        """Return a staged build's URL, from the policy and never from the build's own claim."""
         staging = _folder(self.channel.staging or "", values)
         if self.channel.staging_url and build.location.startswith(staging):
             inside = quote(build.location.removeprefix(staging))

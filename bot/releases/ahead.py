@@ -23,7 +23,7 @@ from bot.work.keys import StagedKey
 from bot.work.queue import Messages, Wake
 
 LOOK_SECONDS = 300
-"""How often open uploads are polled, in case one must be aborted and no event said so."""
+"""How often to check whether a build's open uploads must be aborted, if no event prompts it."""
 
 
 class Copies(Model):
@@ -36,7 +36,7 @@ class Copies(Model):
     tried: frozenset[str] = frozenset()
     """The locations of the manifests whose files were copied, or were skipped as untrusted."""
     cleaned: frozenset[str] = frozenset()
-    """The locations of the manifests that need no more copying and have no open upload."""
+    """The locations of the manifests whose cells have ended, and whose uploads were aborted."""
 
 
 COPIES = Kind("copies", Copies, keep_days=30)
@@ -121,7 +121,7 @@ async def _abort_unwanted(
 
 
 async def _is_trusted(context: Context, build: Build, frozen: Terms, cell: CellVerdict) -> bool:
-    """Tell if the cell, should it pass, would ship to the same store with no approval needed."""
+    """Whether the cell, if it passes, will ship to the same store without needing approval."""
     assert build.run
     current = await policies.required(context, build.repository, afresh=False)
     today = build.terms(current.policy, context.today())
@@ -139,7 +139,10 @@ def _may_be_promoted(context: Context, build: Build, terms: Terms) -> bool:
 
 
 def _being_tested(build: Build) -> list[CellVerdict]:
-    """Return the build's cells that are not blocked but cannot ship yet, if the run may pass."""
+    """Return the cells that may yet ship: not blocked, and not ready either.
+
+    The list is empty for a cancelled run, and for one whose whole-run verdict is final.
+    """
     verdict = build.verdict
     if verdict is None or build.cancellation or build.is_stand_in:
         return []

@@ -1,4 +1,4 @@
-"""A maintainer's `promote`, from the command line or a comment."""
+"""Approving a run's release, on a maintainer's `promote` from the command line or a comment."""
 
 from dataclasses import dataclass
 from functools import partial

@@ -62,11 +62,13 @@ class Cleared:
 
 @dataclass(frozen=True)
 class Clearance:
+    """A run or an upstream receipt, judged under both its frozen policy and today's."""
+
     source: RunFacts | Receipt
     frozen: Terms
     today: Terms
     draft: Receipt | None = None
-    """The draft receipt of an onward promotion that has begun. Its families still ship."""
+    """An onward promotion's draft receipt, if it has begun. The families in it always ship."""
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -79,7 +81,7 @@ class Clearance:
 
     @property
     def doubt(self) -> str | None:
-        """Why the whole run needs a maintainer's approval: a person cancelled it. Else None."""
+        """Why the whole run needs a maintainer's approval (a person cancelled it), or None."""
         return None if isinstance(self.source, Receipt) else stopped_by_a_person(self.source)
 
     def clear(self, wanted: Collection[Cell] | None = None) -> Cleared | Stop:

@@ -1,4 +1,4 @@
-"""A receipt in plain words, as `wheelgate why` prints it."""
+"""Describing a receipt in plain words, for `wheelgate why`."""
 
 from collections.abc import Iterator, Sequence
 

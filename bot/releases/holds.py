@@ -1,9 +1,8 @@
 """Holding a channel, resuming it, and discarding a run.
 
-A hold or discard takes effect in the database, and is then saved in the release store. It is
-written before the search for promotions that are publishing, and a promotion is marked as
-publishing before it checks for holds and discards. So either the promotion stops, or the reply to
-the user names it.
+A hold or discard takes effect in the database, and is then saved in the release store. The command
+writes its decision and then looks for promotions in state `publishing`. A promotion enters that
+state and then looks for decisions. So either the promotion stops, or the command's reply names it.
 """
 
 from collections.abc import Collection, Sequence
@@ -47,6 +46,8 @@ SAVE_SECONDS = 5
 
 @dataclass(frozen=True)
 class Held:
+    """The result of `hold`."""
+
     earlier: Decision | None
     """The earlier hold, if the channel was already on hold."""
     warnings: list[str]
@@ -54,6 +55,8 @@ class Held:
 
 @dataclass(frozen=True)
 class Discarded:
+    """The result of `discard`."""
+
     run_id: int
     promotions: Sequence[Promotion]
     """The promotions that were discarded. Empty if none was waiting."""
@@ -181,7 +184,7 @@ async def _promotions_of(db: Database, build: Build, action: str) -> list[Promot
 async def known_good_wakes(
     context: Context, repository: str, channel: str, run_id: int | None = None
 ) -> list[Wake]:
-    """The wake-up for a channel's known-good indexes, if it has any."""
+    """Return the work-queue wake-up for a channel's known-good indexes, if it has any."""
     current = await policies.in_force(context, repository)
     found = current.policy.channels.get(channel) if current else None
     message = {"run": run_id} if run_id else None

@@ -148,7 +148,7 @@ def _commands(installs: Iterable[Install]) -> list[str]:
 
 
 def _main_project(files: Sequence[File]) -> str:
-    """Guess which project users install when `packages` is unset: one that no other requires."""
+    """Guess which project users install when `packages` is unset: the one that no other needs."""
     brought = {name for file in files for names in (file.extras or {}).values() for name in names}
     required = {name for file in files for name in file.requires or ()}
     projects = [project_of(file.name) for file in files]

@@ -68,8 +68,13 @@ class Decision(Model):
 
 
 class Hold(Decision):
+    """The decision that put a channel on hold."""
+
     later: tuple[Decision, ...] = ()
-    """Holds placed while the channel was already held. A resume lifts only the holds it saw."""
+    """Further holds, placed while the channel was already on hold.
+
+    They are kept apart because a resume lifts only the holds that came before it.
+    """
 
     @property
     def decisions(self) -> tuple[Decision, ...]:
@@ -89,9 +94,9 @@ class ChannelStore:
     channel: str
     destination: Destination
     others: frozenset[str] = frozenset()
-    """The other channels whose receipts and decisions are kept in the same place.
+    """The other channels that keep their receipts and decisions in the same folder.
 
-    A record under any name not listed here belongs to this channel, which may have been renamed.
+    A record with any other channel name belongs to this channel, which may have been renamed.
     """
 
     @property
@@ -100,7 +105,7 @@ class ChannelStore:
 
 
 def channels_of(policy: Policy, store: str) -> list[str]:
-    """The channels that release to a store."""
+    """List the channels that release to a store."""
     return [name for name, channel in policy.channels.items() if channel.release == store]
 
 
@@ -160,7 +165,7 @@ class RetentionReport(Model):
 
 
 class Promotion(StateMachine):
-    """Cells that passed together, on their way to the release store."""
+    """The release of cells that passed together, and its progress from `queued` to `released`."""
 
     table = "app_promotion"
     transitions = TRANSITIONS
@@ -188,7 +193,7 @@ class Promotion(StateMachine):
     """The id of the build that tests the release for an onward channel, if that runs tests."""
 
     def as_released(self, receipt: Receipt) -> Self:
-        """Return a copy in state `released`, with the receipt's cells, so without excluded ones."""
+        """Return a copy in state `released`, with only the cells that the receipt has."""
         receipt = receipt.replace(repository=self.repository)
         cells = tuple(map(Cell.of, receipt.cells))
         return self.replace(state="released", details=(), receipt=receipt, cells=cells)
@@ -204,7 +209,7 @@ class Promotion(StateMachine):
 
     @property
     def state_text(self) -> str:
-        """The state in words for a person, with the yank of a finished release."""
+        """The state as shown to users, such as "on hold" or "released, but yanked"."""
         is_withdrawn = self.yanked and self.state != "yanked"
         return PROMOTION_STATES[self.state] + (", but yanked" if is_withdrawn else "")
 
@@ -222,7 +227,7 @@ class Released:
     receipt: Receipt
     destination: Destination
     old_news: bool = False
-    """True if the release happened earlier and is only being recorded, so nothing should start."""
+    """True if the release is old and is only being recorded, so subscribers must start no work."""
 
 
 PROMOTION_STATES: dict[PromotionState, str] = {

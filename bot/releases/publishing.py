@@ -40,7 +40,7 @@ from bot.work.keys import ReleaseKey
 from bot.work.queue import Wake
 
 CONFIRM_SECONDS = 15
-"""How often `release_url` is polled at first, until an external indexer lists a release."""
+"""How often `release_url` is polled, at first, to see if another tool's pages list a release."""
 CONFIRM_EAGERLY = timedelta(minutes=10)
 NOT_INSTALLABLE = "Its files are in the store, but it cannot be installed yet."
 GUARDED = Kind("store-guarded", Model, keep_days=30)
@@ -206,7 +206,7 @@ async def _publish(
     begin: Callable[[Receipt], None] | None = None,
 ) -> Receipt | Stop:
     warnings = cleared.receipt.warnings + await newer_releases(context.db, build, promotion)
-    # A retry is recorded before it starts, so all that this reading shows are on record.
+    # A retry is recorded before it starts, so the stored build has all retries of the judged run.
     retries = (await context.db.builds.get(build.id)).retries or cleared.receipt.retries
     receipt = cleared.receipt.replace(warnings=warnings, retries=retries)
     write = partial(
@@ -238,7 +238,7 @@ async def _abandon(
 ) -> Stop:
     """Give up an unfinished promotion, and yank whatever it has already published.
 
-    If it was yanked before, that yank's actor and reason are kept.
+    If the promotion is yanked already, that yank's actor and reason are kept.
     """
     reason = " ".join(["Its release was not finished.", *why[:1]])
     own = Decision(actor=OWN_ACTOR, reason=reason, at=context.now())

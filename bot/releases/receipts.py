@@ -46,7 +46,7 @@ def draft_receipt(
     current_policy: str,
     today: Terms,
 ) -> Receipt:
-    """Create a promotion's draft receipt. Publishing replaces its staged files by released ones."""
+    """Create a promotion's draft receipt. It lists staged files, until publishing updates it."""
     return Receipt(
         id=receipt_id,
         build_id=build.id,

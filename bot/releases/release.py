@@ -70,10 +70,10 @@ def promotions_of(
 
 
 async def standing_verdict(context: Context, build: Build, run: Run, fresh: Verdict) -> Verdict:
-    """Choose the verdict to store: `fresh`, unless the run passed and was released or discarded.
+    """Choose the verdict to store for a run: the `fresh` one, with one exception.
 
-    Such a run keeps its stored verdict until it is re-run. A stricter version of the gate might
-    block it, but has nothing left to stop.
+    A run that passed and was then released or discarded keeps its stored verdict until it is
+    re-run. A stricter version of the gate might block it, but nothing is left to stop.
     """
     stored, records = build.verdict, context.db.promotions
     if not (stored and stored.state == "passed" != fresh.state and build.run and run.finished):
@@ -187,7 +187,7 @@ async def _place_in(
 async def _advance(
     context: Context, promotion: Promotion, subscribers: Sequence[Subscriber]
 ) -> float | None:
-    """Try a promotion and record its new state. Returns any delay until the next try."""
+    """Try a promotion and record its new state. Returns any delay until an early retry."""
     build = await context.db.builds.get(promotion.build_id)
     frozen = await policies.frozen_terms(context.db, build)
     try:

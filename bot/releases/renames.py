@@ -14,10 +14,10 @@ from bot.work.context import Context
 async def present_channel(
     db: Database, policy: Policy, store: str, channel: str, sha256: str
 ) -> str | None:
-    """Return today's name for a channel of the older policy with hash `sha256`.
+    """Return today's name for `channel`, which is its name in the policy with hash `sha256`.
 
-    Returns None if the channel is gone or its new name is ambiguous. A new name must be one that
-    the older policy lacked.
+    Returns None if the channel is gone or its new name is ambiguous. A name that the older policy
+    had too is never taken for the new name.
     """
     names = channels_of(policy, store)
     if channel in names:
@@ -31,11 +31,11 @@ async def present_channel(
 
 
 async def is_surely_renamed(context: Context, place: ChannelStore, promotion_id: str) -> bool:
-    """Tell if a release made under another channel name really belongs to `place.channel`.
+    """Whether a release made under another channel name belongs to `place.channel`.
 
-    It does if the policy of that release had no channel of the present name. Without that check, a
-    channel that moved into a dropped channel's store would look renamed. If the database has lost
-    that policy, it is read from the release's commit, provided that its hash matches.
+    It does if the policy of that time had no channel named `place.channel`. Otherwise a channel
+    that moved into a dropped channel's store would look renamed. If the database has lost that
+    policy, it is read from the release's commit, provided that its hash matches.
     """
     db, promotion = context.db, await context.db.promotions.get(promotion_id)
     if not (receipt := promotion.receipt):

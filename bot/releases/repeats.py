@@ -22,7 +22,7 @@ async def repeats_a_release(context: Context, build: Build, cells: Sequence[Cell
 
 
 def promoted_under_former_name(promotion: Promotion, today: Terms) -> str | None:
-    """Return the id of a promotion of the same release under the onward channel's former name."""
+    """Return the id under which an onward channel, before its rename, took the same release."""
     start, where = f"{promotion.source_id}-", today.channel.destination
     store, names = open_store(where.home), today.policy.channels
     ids = [each for each in list_promotions(store, start) if each.removeprefix(start) not in names]

@@ -13,7 +13,7 @@ from bot.releases.model import Promotion
 from bot.wheels.receipt import Receipt
 
 MAX_EXAMPLES = 4
-"""For how many cells a check shows the install commands."""
+"""The most cells for which a check shows install commands."""
 
 PROMOTE = Button(label="Promote", identifier="promote", description="Release what passed the gate")
 
@@ -54,7 +54,7 @@ def _folded(installs: Sequence[str]) -> list[str]:
 
 
 def _installs(receipt: Receipt, terms: Terms) -> list[str]:
-    """Render install commands for a few of a receipt's cells, covering each platform first."""
+    """Render install commands for a few of a receipt's cells, starting with one per platform."""
     leading = list({cell.platform: cell for cell in reversed(receipt.cells)}.values())
     cells = sorted(receipt.cells, key=lambda cell: cell not in leading)
     lines = [

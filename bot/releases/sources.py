@@ -38,7 +38,7 @@ from bot.work.context import Context
 
 @dataclass(frozen=True)
 class Shipment:
-    """The cells that may be published, with their frozen and current terms and their receipt."""
+    """The cells that may be published, with their frozen and current terms and draft receipt."""
 
     cells: tuple[CellVerdict, ...]
     frozen: Terms
@@ -82,7 +82,7 @@ class FreshRun:
         self._repeats: dict[tuple[Cell, ...], str | None] = {}
 
     async def why_needs_approval(self, together: Sequence[CellVerdict]) -> str | None:
-        """Why cells that would ship together need a maintainer's approval, if they do."""
+        """Return why these cells, shipped together, need a maintainer's approval, or None."""
         context, build, clearance = self._context, self._build, self.clearance
         why = await self._origin.why_untrusted(together, (clearance.frozen, clearance.today))
         if why := why or clearance.doubt:

@@ -57,14 +57,14 @@ async def why_not_follow(context: Context, run: FollowUpRun) -> str | None:
 
 
 async def held(context: Context, repository: str, channel: str) -> Stop | None:
-    """Return a Stop if the channel is on hold. Its text is public, so it has no actor or reason."""
+    """Return a Stop if the channel is on hold. It is public, so it omits the actor and reason."""
     if await holds.hold_of(context.db, repository, channel):
         return Stop("held", (f"Channel {channel} is on hold.",))
     return None
 
 
 def yanked_here_or_upstream(policy: Policy, promotion: Promotion) -> Stop | None:
-    """Stop a promotion if it, or a release that it comes from, is yanked."""
+    """Return a Stop if an upstream source of a promotion is yanked, or its own release is."""
     homes = [policy.channels[name].destination.home for name in policy.upstream(promotion.channel)]
     if promotion.state == "released":
         homes.append(home_of(promotion.store))

@@ -47,7 +47,7 @@ def surprises(cell: CellVerdict, last: Receipt, record: CellRecord, today: Terms
 
 
 def surprises_of_targets(cell: CellVerdict, record: CellRecord, today: Terms) -> Iterator[str]:
-    """Describe the families that a cell has lost since its last release, and untested projects.
+    """Describe what a cell has lost since its last release: families, and tests of a project.
 
     `cell` must hold all of its targets, and `record` is its entry in the last receipt.
     """

@@ -19,7 +19,7 @@ from bot.wheels.metadata import parse_name
 
 
 def never_promoted(build: Build, run: Run, terms: Terms) -> str | None:
-    """Why this run can never be promoted, or None if it can."""
+    """Return why this run can never be promoted, or None if it can."""
     if not terms.channel.release:
         return f"Channel {build.channel} has no release store."
     if build.released:
@@ -40,9 +40,9 @@ def never_promoted(build: Build, run: Run, terms: Terms) -> str | None:
 
 
 def unreviewed(run: Run, repository: str, *, pull: bool = False, fork: bool = False) -> str | None:
-    """Return why a run can never be released if it built a pull request's or a fork's code.
+    """Return a refusal if a run built a pull request's or a fork's code, or else None.
 
-    `pull` and `fork` say so for a dispatched run, whose own event and repository do not show it.
+    Pass `pull` and `fork` for a dispatched run, whose own event and repository do not show that.
     """
     if pull or run.event in PULL_EVENTS:
         return "A run for a pull request or merge group is never promoted."
@@ -109,7 +109,7 @@ def tag_fault(
 
 
 def stopped_by_a_person(facts: RunFacts) -> str | None:
-    """Why a maintainer must promote a build, if a person cancelled its run on GitHub."""
+    """Return why approval is needed if a person cancelled the run on GitHub, or else None."""
     endings = (job.ending for job in facts.jobs if job.run_attempt == facts.attempt)
     if any(ending and ending.kind == EndingKind.PERSON and not ending.by_app for ending in endings):
         return "Someone cancelled the run."

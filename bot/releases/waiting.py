@@ -15,7 +15,7 @@ from bot.releases.model import Promotion
 from bot.work.context import Context
 
 FULL_CHECK = timedelta(hours=2)
-"""How often the run and the staged files of a promotion that waits are read again."""
+"""How often a waiting promotion's run and staged files are read again."""
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ class YankResult:
     notes: list[str]
     """Messages for the user: which files were not yanked and why, and what is left to do."""
     marked: bool
-    """False if index pages written by another tool still offer the yanked files."""
+    """False if some files could not be moved, so another tool's pages may still offer them."""
 
     @property
     def outcome(self) -> str:
@@ -103,7 +103,7 @@ def yank_in_store(
 
 
 def tell_later_channels(policy: Policy, yanked: Sequence[Receipt]) -> list[str]:
-    """Write a yank's channel hold to the later channels' stores, so `wheelgate fetch` refuses.
+    """Copy a yank's hold to the downstream channels' stores, so that `wheelgate fetch` obeys it.
 
     Returns warnings about what the yank and the hold do not stop.
     """
@@ -290,7 +290,7 @@ async def _find(
 ) -> tuple[Destination, list[Publication]]:
     """Find the named releases and their store, to yank or unyank them.
 
-    The store of the `known` promotions is searched or, without any, every store of today's policy.
+    It searches the store of the `known` promotions or, if there are none, all of today's stores.
     """
     stores = {where.store: where for where in policy.destinations}
     if known:

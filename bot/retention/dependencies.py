@@ -21,7 +21,7 @@ from bot.wheels.pages import Link
 
 
 class Declared(NamedTuple):
-    """What a file's metadata requires."""
+    """The Requires-Python and the requirements in a file's metadata."""
 
     requires_python: str = ""
     requires: Sequence[Requirement] = ()
@@ -60,10 +60,7 @@ class Candidate(NamedTuple):
 
 
 class Constraint(NamedTuple):
-    """A version specifier for a project, on the platforms and Pythons in `where`.
-
-    It is a requirement or, if `installed` is set, the version that is installed there.
-    """
+    """A project's required or `installed` version, on the platforms and Pythons in `where`."""
 
     project: str
     specifier: str
@@ -78,7 +75,7 @@ class Constraint(NamedTuple):
         )
 
     def unmet(self, others: Iterable["Constraint"]) -> "Constraint":
-        """Narrow this constraint to the machines where no installed version already meets it."""
+        """Narrow this constraint to the platforms and Pythons where nothing installed meets it."""
         installed = (x for x in others if x.installed and x.project == self.project)
         met = (x.where for x in installed if not _are_disjoint(self.specifier, x.specifier))
         return self._replace(where=self.where.difference(*met))
@@ -116,7 +113,7 @@ class Index:
     files_of: Callable[[str], Sequence[Candidate]]
     """Lists a project's files: installable ones first, and then by descending version."""
     verified: Callable[[Candidate], Candidate | None]
-    """Adds a candidate's metadata from the store, or gives None if the file is lost or damaged."""
+    """Returns a candidate with its metadata from the store, or None if it is lost or damaged."""
     platforms: frozenset[str]
     """The platform tags of the store's files."""
 
@@ -156,7 +153,7 @@ class Index:
         )
 
     def _highest(self, asked: Constraint, mode: "_Mode") -> Iterator[str]:
-        """Yield the keys of each machine's highest match for a requirement, or all for a pin."""
+        """Yield the highest match's key for each platform and Python, or all keys for a pin."""
         left, meeting = asked.where, self._meeting(asked.project, asked.specifier)
         for _, equals in groupby(filter(mode.allows, meeting), lambda file: file.rank):
             files = list(filter(None, (self.verified(x) for x in equals if left & mode.serves(x))))
@@ -202,7 +199,7 @@ class Index:
         return keys
 
     def _all_usable(self, unmet: Iterable[Constraint]) -> set[str]:
-        """Return the keys of all files that meet these requirements or, in turn, those files'."""
+        """Return the keys of all files that meet these requirements, or their transitive ones."""
         keys, seen = set[str](), set[tuple[str, str]]()
         asked = {(asked.project, asked.specifier) for asked in unmet}
         while asked := asked - seen:
@@ -214,7 +211,10 @@ class Index:
 
 
 class _Mode(NamedTuple):
-    """The options that pip runs with, and the platform tags that are compared."""
+    """One way in which users may run pip: with or without pre-releases and sdists.
+
+    `among` has all the platform tags in use.
+    """
 
     prereleases: bool
     sdists: bool

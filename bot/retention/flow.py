@@ -45,6 +45,8 @@ MAX_CLOCK_LEAD = timedelta(hours=1)
 
 
 class RetentionPass(Model):
+    """The progress of a channel's daily removal, kept in the database between its steps."""
+
     repository: str
     channel: str
     report: RetentionReport
@@ -52,12 +54,12 @@ class RetentionPass(Model):
     """When the next retention pass is due, or None while this one is under way."""
     visited: tuple[str, ...] = ()
     writing: tuple[str, ...] = ()
-    """The releases whose removal may have stopped half-way."""
+    """The ids of the releases being removed, whose removal must be finished after a crash."""
 
 
 PASSES = Kind("retention-pass", RetentionPass)
 SUMMARIES = Kind("release-summary", ReleaseSummary)
-"""Cached summaries of receipts, keyed by store like `PASSES`. Lost ones are simply read again."""
+"""A cache of receipts' summaries, by store and receipt id. A lost one is made again."""
 
 
 async def latest_report(
@@ -243,7 +245,7 @@ class _RemovalStep:
         await self.context.wake(Wake(ReleaseKey(self.place.store), again))
 
     async def _summaries(self, writing: Collection[str]) -> list[ReleaseSummary] | None:
-        """Return each stored promotion's date, targets and files, reading those in `writing` anew.
+        """Return a summary of each promotion in the store, rereading the receipts in `writing`.
 
         One call reads a limited batch of receipts. It returns None while further calls are needed.
         """
@@ -278,7 +280,7 @@ class _RemovalStep:
         return summaries
 
     async def _ours(self, releases: list[ReleaseSummary]) -> list[ReleaseSummary]:
-        """The channel's releases, with those that it made under a former name."""
+        """Select the channel's releases, including those that it made under a former name."""
         place = self.place
         rows = await self.db.promotions.columns("id", store=place.store, channel=place.channel)
         named = rules.of_channel(releases, place.channel, {row.id for row in rows})
@@ -300,19 +302,16 @@ class _RemovalStep:
         return report.at - max([timedelta(days=report.release_days), *soaks])
 
     async def _being_copied_onward(self) -> set[str]:
-        """The ids of the releases that a promotion to an onward channel has yet to copy."""
+        """Return the ids of the releases that a promotion to an onward channel has yet to copy."""
         waiting = await self.db.promotions.find(repository=self.place.repository, state=OPEN)
         return {promotion.source_id for promotion in waiting if promotion.source_id}
 
     def _sites(self) -> list[Site]:
-        """The known-good indexes that may link to this store's files."""
+        """List the known-good indexes that may link to this store's files."""
         return [x for x in sites_of(self.policy) if x.channel.release == self.place.store]
 
     async def _needed_files(self) -> NeededFiles:
-        """Collect the files that waiting promotions include, and the requirements to keep met.
-
-        Those are the requirements of the waiting promotions and of known-good builds.
-        """
+        """Collect what waiting promotions include, and what they or known-good builds require."""
         builds: list[dict[str, str]] = []
         states = (*OPEN, "unapproved")
         for promotion in await self.db.promotions.find(store=self.place.store, state=states):

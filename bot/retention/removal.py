@@ -50,7 +50,7 @@ def plan_removal(
     begun: Removal,
     needed: NeededFiles,
 ) -> RemovalPlan:
-    """Decide what removing the releases `ids` deletes. Nothing is written."""
+    """Work out which files the removal of the releases `ids` deletes. Nothing is written."""
     store = open_store(destination.home)
     stored = survey.read_or_refuse(store, ids)
     old = [begun.receipt for begun in stored]

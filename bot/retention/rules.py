@@ -1,4 +1,4 @@
-"""Which releases are old enough to go, and which of their files must stay."""
+"""Deciding which releases are old enough to remove, and which of their files must stay."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -29,7 +29,7 @@ class ReleaseSummary(Model):
     files: dict[str, str] = {}
     """The Requires-Python of each of the release's remaining files, by store key."""
     cells: tuple[KeptCell, ...] = ()
-    """The remaining files and their requirements, grouped by cell or, after a removal, singly."""
+    """The remaining files with their requirements, by cell. After a removal each file is alone."""
     removal: Removal | None = None
 
     @property
@@ -46,7 +46,10 @@ class NeededFiles:
     """The names of the files that waiting promotions include."""
     cells: set[KeptCell] = field(default_factory=set)
     unreadable: list[set[str]] = field(default_factory=list)
-    """The projects of each build whose metadata is unreadable. All other projects are then kept."""
+    """The projects of each build whose metadata is unreadable.
+
+    Such a build may need any other project, so the files of all others are kept.
+    """
 
     def covers(self, name: str) -> bool:
         return name in self.names or any(project_of(name) not in own for own in self.unreadable)
@@ -58,7 +61,7 @@ class FileFates:
 
     deleted: set[str]
     spared: set[str]
-    """Files that are required, or are in a cell's newest release.
+    """The files to keep because they are required, or are in a cell's newest release.
 
     A later pass checks them again.
     """

@@ -37,7 +37,7 @@ def read_or_refuse(store: Store, ids: Iterable[str]) -> list[Publication]:
 
 
 def summarise(destination: Destination, found: Publication) -> ReleaseSummary:
-    """Summarise a release for retention, counting only the files that no removal has taken."""
+    """Summarise a release for retention, leaving out the files that were already removed."""
     receipt, removal = found.receipt, found.receipt.removal
     placed = placed_files(receipt, destination)
     held = [

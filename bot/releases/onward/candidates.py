@@ -27,10 +27,10 @@ def uncovered(
     *,
     same_run: bool = True,
 ) -> list[Cell]:
-    """List the cells that the test suite skips and that no `tested` cell can stand in for.
+    """List the cells that the test suite skips, and for which no `tested` cell's result counts.
 
-    A tested cell stands in only for cells of the same sources and versions. On a platform that the
-    suite tests, both must come from one run, since runs never combine. A cell of another platform
+    A result counts only for cells of the same sources and versions. On a platform that the suite
+    tests, both cells must come from one run, since runs never combine. A cell of another platform
     may come from another run, but only if it reports its commit.
     """
 

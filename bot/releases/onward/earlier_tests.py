@@ -114,7 +114,7 @@ async def with_originals(
 def _refuse_unexcused(
     context: Context, current: InForce, release: Promotion, results: Sequence[CellRecord]
 ) -> Stop | None:
-    """Refuse to rely on a release's tests if today's policy does not excuse their failures."""
+    """Return a refusal if today's policy does not excuse a release's failed tests."""
     reasons = unexcused(results, current.policy, context.today())
     return refused(f"It rests on the tests of {release.id}.", *reasons) if reasons else None
 
@@ -157,7 +157,7 @@ def yanked_with_another(source: Receipt, origin: Destination) -> Stop | None:
 async def _releases(
     context: Context, current: InForce, name: str, keys: Iterable[str]
 ) -> list[tuple[Promotion, Receipt]]:
-    """Find the releases of channel `name` that have a file with a search key, newest first."""
+    """Find channel `name`'s releases that have one of these hashes or versions, newest first."""
     found = await context.db.promotions.search(keys, repository=current.repository, channel=name)
     return [(release, release.receipt) for release in found if release.receipt]
 

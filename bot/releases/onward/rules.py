@@ -36,7 +36,7 @@ def workflow_of(policy: Policy, name: str, receipt: Receipt) -> str | None:
 
 
 def carrier_of(policy: Policy, sha256: str, promotion: Promotion, receipt: Receipt) -> Carrier:
-    """Create the run-less build record that holds an onward promotion's frozen policy."""
+    """Create the build record that stores an onward promotion's frozen policy. It has no run."""
     workflow = workflow_of(policy, promotion.channel, receipt)
     assert workflow
     return Carrier(

@@ -44,7 +44,10 @@ async def choose_suites(
     channel = current.policy.channels[promotions[0].channel]
 
     async def is_unusable(suite_id: str | None, cells: Iterable[Cell]) -> bool:
-        """Tell if a suite is unusable: it lacks a cell or a run, or ended under another policy."""
+        """Whether a suite failed to start, omits a cell, or ended and must be run again.
+
+        It must be run again if its run was deleted, or the policy has changed.
+        """
         if (suite := await context.db.builds.first(id=suite_id)) is None:
             return False
         tested = {each for each in cells if in_suite(current.policy, channel, each)}

@@ -200,9 +200,10 @@ async def ready_releases(
 async def _not_yet_promoted(
     db: Database, repository: str, policy: Policy, name: str, now: datetime, *, soaked: bool
 ) -> list[tuple[Receipt, datetime]]:
-    """List each cell's newest upstream release that the channel lacks, with its soak's start.
+    """List each cell's newest upstream release that is not promoted yet, with its soak's start.
 
-    If the channel runs a test suite, all releases of one run start soaking with the last of them.
+    `soaked` leaves out those that are still soaking. If the channel runs a test suite, all releases
+    of one run start soaking with the last of them.
     """
     channel = policy.channels[name]
     soak = timedelta(hours=channel.soak_hours or 0)

@@ -16,7 +16,10 @@ from bot.wheels.receipt import Receipt
 
 
 def _earlier_ids(promotion_id: str) -> set[str]:
-    """Return a promotion id's prefixes, which include the ids of all its upstream releases."""
+    """Return the ids of an onward promotion's upstream releases, which are prefixes of its id.
+
+    The set may also have prefixes that are no release's id.
+    """
     parts = promotion_id.split("-")
     return {"-".join(parts[:end]) for end in range(2, len(parts))}
 
@@ -91,7 +94,7 @@ def rewritten_notes(policy: Policy, yanked: Sequence[Receipt]) -> list[str]:
 
 
 def _originals(receipt: Receipt) -> set[str]:
-    """Return the ids of the releases that a receipt was repackaged from, and of their upstreams."""
+    """Return the ids of the releases that a receipt was repackaged from, and of their sources."""
     direct = {cell.rewritten_from for cell in receipt.cells if cell.rewritten_from}
     return direct.union(*map(_earlier_ids, direct))
 
@@ -110,7 +113,7 @@ def catch_up(onward: Destination, upstream: Sequence[Destination], live: Sequenc
 
 
 def refuse_if_yanked_upstream(others: Sequence[Destination], receipts: Sequence[Receipt]) -> None:
-    """Raise Refused for an unyank of a release whose source is still yanked."""
+    """Refuse an unyank if the upstream release that a receipt was copied from is still yanked."""
     sources = {origin.receipt_id: each.id for each in receipts for origin in each.origins}
     if not sources:
         return

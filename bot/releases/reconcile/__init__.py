@@ -1,1 +1,1 @@
-"""Syncing the database with a release store. A hold or yank that only one of them has is kept."""
+"""Syncing the database with a release store. A hold or yank missing from either is restored."""

@@ -1,4 +1,4 @@
-"""Carrying holds and discards between the database and the release store."""
+"""Syncing holds and discards between the database and the release store."""
 
 from collections.abc import Collection, Iterable, Sequence
 from typing import Literal
@@ -55,7 +55,10 @@ def discard_record(
 async def discards_of(
     db: Database, repository: str, earlier: Collection[str], channel: str | None = None
 ) -> list[DecisionRecord]:
-    """Return the discards in the `earlier` channels, and the discards and cancels in `channel`."""
+    """Return the discards in the `earlier` (upstream) channels, and all records of `channel`.
+
+    Only those of `channel` include cancels.
+    """
     return [
         each
         for each in await db.notes.all(DISCARDS, repository)

@@ -1,8 +1,8 @@
 """The sweep that repairs the links and yank marks on a release store's index pages.
 
-The database only says which pages to check. A page is read only if it has changed, or the log of
-yanked or of superseded files has. Then only the links that are new since the page was last verified
-are compared with the ledger.
+The database only says which pages to check. A page is read only after a change to it, to the yank
+log or to the log of superseded files. Only the links that changed since the page was last verified
+are then compared with the store's receipts.
 """
 
 import zlib
@@ -71,10 +71,14 @@ class RepairLog(Model):
 
 
 class SoundAnchors(Model):
+    """The checksums of a page's links that a sweep found to be correct."""
+
     checksums: set[int]
 
 
 class FollowedLogs(Model):
+    """How far the logs of yanked and superseded files have been applied to a store."""
+
     etags: str = ""
     pages: bool = True
     yanks: int = 0
@@ -173,10 +177,9 @@ async def _repair(
 def _follow_logs(
     destination: Destination, before: FollowedLogs
 ) -> tuple[FollowedLogs, dict[str, dict[str, str | None]]]:
-    """Apply new yank records, hiding or restoring files where another tool writes the pages.
+    """Work out each link's yank mark and, with `pages = false`, hide or restore yanked files.
 
-    Returns the new position in the log, and the yank mark that each link should have, by folder and
-    file name.
+    Returns how far the yank log has been applied, and the marks by folder and file name.
     """
     store = open_store(destination.home)
     yanks = read_yanks(store)

@@ -39,7 +39,7 @@ class Copied(Model):
     """A marker that all receipts in a channel's store have been copied to the database."""
 
     others: frozenset[str] = frozenset()
-    """The channels that ever shared this channel's records, so are not its former names."""
+    """Channels that have shared this channel's store. These names are never its former names."""
 
 
 COPIED = Kind("receipts-copied", Copied)
@@ -183,7 +183,10 @@ async def _build_of(context: Context, place: ChannelStore, receipt: Receipt) -> 
 
 
 def _stand_in(current: InForce, channel: str, receipt: Receipt, names: Sequence[str]) -> StandIn:
-    """Create a placeholder for a receipt's lost build. With no build id, it counts as observed."""
+    """Create a placeholder for a receipt's lost build.
+
+    If the receipt has no build id, its run is taken to be an observed one.
+    """
     cells = tuple(map(Cell.of, receipt.cells))
     workflows = {n: current.policy.workflows[n] for n in current.policy.building(channel).workflows}
 
@@ -225,7 +228,10 @@ async def _reconcile_yanks(context: Context, place: ChannelStore, yanks: YankLog
 
 
 def _is_undone(yank: Decision, records: Sequence[YankRecord]) -> bool:
-    """Tell if a receipt's yank log, which ends in an unyank, has `yank` or a later record."""
+    """Whether the store's `records` show that `yank` was undone, and not that it was lost.
+
+    The caller has checked that the records do not end in a yank.
+    """
     return any(Decision.of(each) == yank or each.at > yank.at for each in records)
 
 
