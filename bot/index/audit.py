@@ -58,7 +58,7 @@ def audit(
     store = open_store(destination.home)
     destination = catalog.as_recorded(store, destination)
     finished = list_promotions(store)
-    keys = [receipt_key(x, RECEIPTS if finished[x] else DRAFTS) for x in sorted(finished)]
+    keys = [receipt_key(id_, RECEIPTS if finished[id_] else DRAFTS) for id_ in sorted(finished)]
     read = in_parallel(lambda key: _receipt(store, key), keys)
     findings = [result for result in read if isinstance(result, AuditFinding)]
     receipts = [result for result in read if isinstance(result, Receipt)]
@@ -75,18 +75,18 @@ def audit(
     findings += _logs(store, destination)
     findings += _hidden(store, destination, log, rebuild)
     removing = [receipt for receipt in receipts if receipt.removal and not receipt.removal.finished]
-    for each in (receipt for receipt in removing if removed_files([receipt], destination)):
-        fault = f"Release {each.id} is being removed. {_REMOVAL_GOES_ON}"
+    for unfinished in (receipt for receipt in removing if removed_files([receipt], destination)):
+        fault = f"Release {unfinished.id} is being removed. {_REMOVAL_GOES_ON}"
         findings.append(AuditFinding("unfinished_removal", fault))
 
     gone = removed_files(receipts, destination)
     # With `pages = false` a yanked file is hidden, or was deleted by hand.
-    absent = {*gone, *(x for x in log.yanked_files() if not (destination.pages or store.stat(x)))}
-    newest_first = sorted(released, key=lambda each: -each.promoted_at.timestamp())
-    releases = (x for receipt in newest_first for x in catalog.releases_of(receipt, destination))
-    first = {(x.key, x.file.sha256): x for x in releases if x.key not in absent}
+    absent = {*gone, *(k for k in log.yanked_files() if not (destination.pages or store.stat(k)))}
+    newest_first = sorted(released, key=lambda receipt: -receipt.promoted_at.timestamp())
+    releases = (r for receipt in newest_first for r in catalog.releases_of(receipt, destination))
+    first = {(file.key, file.file.sha256): file for file in releases if file.key not in absent}
     rest = Records(removed=gone - removed_files(removing, destination), others=log.marks())
-    files = [first[each] for each in sorted(first)]
+    files = [first[identity] for identity in sorted(first)]
     found = examine(destination, files, rest, repair=rebuild, deep=deep)
     findings += [_file_finding(store.url + key, code, rebuild) for key, code in found.faults]
     unmet = unmet_requirements(destination, released, found.intact, log, external)
@@ -108,8 +108,11 @@ def repairable(code: str, fault: str, rebuild: bool) -> AuditFinding:
 
 def page_findings(store: Store, changes: Iterable[Change], rebuild: bool) -> list[AuditFinding]:
     """Turn each page correction into a finding, except for a link's missing upload time."""
-    faults = (change for change in changes if change.code != "undated")
-    return [repairable(x.code, f"{store.url}{x.folder} {x.fault}.", rebuild) for x in faults]
+    return [
+        repairable(change.code, f"{store.url}{change.folder} {change.fault}.", rebuild)
+        for change in changes
+        if change.code != "undated"
+    ]
 
 
 def _receipt(store: Store, key: str) -> Receipt | AuditFinding | None:
@@ -186,5 +189,5 @@ def _dead_links(pages: Pages, folders: set[str], known: set[str]) -> Iterator[Au
         others = (link for link in pages.links(folder) if key_of(folder, link) not in known)
         return [f"{folder} links to {x.name}" for x in others if pages.is_dangling(folder, x)]
 
-    for fault in (each for found in in_parallel(dead, sorted(folders)) for each in found):
+    for fault in (fault for found in in_parallel(dead, sorted(folders)) for fault in found):
         yield AuditFinding("dead_link", f"{pages.store.url}{fault}, which is gone. Restore it.")

@@ -137,7 +137,7 @@ def first_releases(store: Store, destination: Destination, holders: Files) -> li
     def releases(receipt_id: str) -> dict[str, Release]:
         found = readable_publication(store, receipt_id)
         some = releases_of(found.receipt, destination) if found and found.finished else ()
-        return {each.key: each for each in some if each.key in holders}
+        return {release.key: release for release in some if release.key in holders}
 
     in_parallel(releases, {first for held in holders.values() for first in held.receipts[:1]})
     found = ((releases(holder).get(key) for holder in holders[key].receipts) for key in holders)
@@ -216,7 +216,7 @@ def entries_from_receipts(store: Store) -> dict[str, Files]:
         found = readable_publication(store, receipt_id)
         return _held(found.receipt) if found else []
 
-    return _entries(each for some in in_parallel(held, list_promotions(store)) for each in some)
+    return _entries(holder for some in in_parallel(held, list_promotions(store)) for holder in some)
 
 
 def _held(receipt: Receipt) -> list[_Holder]:
@@ -240,7 +240,7 @@ def _entries(held: Iterable[_Holder]) -> dict[str, Files]:
             entries[key][url] = Holders(
                 receipts=ids,
                 ours=not all(holder.kept for holder in found),
-                expired=tuple(dict.fromkeys(each.receipt_id for each in found if each.expired)),
+                expired=tuple(dict.fromkeys(held.receipt_id for held in found if held.expired)),
                 removed=any(holder.removed for holder in found),
             )
     return entries

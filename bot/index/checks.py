@@ -51,7 +51,7 @@ def prepare(
         url: open_source(url) for url in {m.folder_of(f) for m in manifests for f in m.files}
     }
     # Of several sdists of one name the first ships, and one from Windows may have CRLF.
-    ordered = sorted(manifests, key=lambda each: named_platform(each.platform).system == "win")
+    ordered = sorted(manifests, key=lambda m: named_platform(m.platform).system == "win")
     staged = [(manifest, file) for manifest in ordered for file in manifest.files]
     found = in_parallel(lambda pair: _staged(*pair, sources, destination), staged)
     if bad := tuple(item for item in found if isinstance(item, Problem)):
@@ -161,7 +161,7 @@ def _shadowed(
 ) -> Iterator[str]:
     """Warn of each new file that pip would skip for a released file or another in `batch`."""
     # pip cannot prefer another version of a wheel that an extra pins.
-    pinned = {canonicalize_name(each.name) for _, extra, each in build.requirements if extra}
+    pinned = {canonicalize_name(need.name) for _, extra, need in build.requirements if extra}
     for item in (item for item in items if item.wheel.project not in pinned):
         page = links[item.folder] + [other.link for other in batch if other.folder == item.folder]
         if warning := shadow_warning(item.wheel, page, build.environment):

@@ -136,7 +136,7 @@ class NameCheck:
             listed = any(link.name == name for link in self.links[item.folder])
             if listed or (self.store.records_hashes and not item.info.recorded):
                 return
-        elif not held.ours or any(self.store.stat(receipt_key(x)) for x in held.receipts):
+        elif not held.ours or any(self.store.stat(receipt_key(id_)) for id_ in held.receipts):
             return
         elif live := sorted(set(held.receipts) - yanks.yanked_receipts()):
             self.waiting.append(f"Promotion {live[0]} is still publishing {name}.")

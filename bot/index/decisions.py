@@ -131,7 +131,7 @@ def add_decisions(
 
 def sharing_records(policy: Policy, channel: str) -> frozenset[str]:
     """Name the other channels that keep their records in the same store folder as `channel`."""
-    homes = {name: each.destination.home for name, each in policy.channels.items() if each.release}
+    homes = {name: c.destination.home for name, c in policy.channels.items() if c.release}
     return frozenset(name for name in homes if homes[name] == homes[channel]) - {channel}
 
 
@@ -166,7 +166,8 @@ def write_stops(policy: Policy, channel: str, names: Sequence[str]) -> None:
     They include those of upstream channels, and are written for each channel that shares the log.
     `names` are the repository's name and then its former names.
     """
-    here = [x for x in policy.channels if x == channel or x in sharing_records(policy, channel)]
+    others = sharing_records(policy, channel)
+    here = [name for name in policy.channels if name == channel or name in others]
 
     def listed(log: DecisionLog) -> DecisionLog:
         # The other logs are read after this one, so a writer with a stale view loses the swap.
@@ -187,7 +188,7 @@ def write_stops(policy: Policy, channel: str, names: Sequence[str]) -> None:
         if log == DecisionLog() and not any(entry.records for entry in ours):
             return log
         entries = [*ours, *(entry for entry in log.stops if entry.repository not in names)]
-        return log.replace(stops=tuple(sorted(entries, key=lambda each: each.repository)))
+        return log.replace(stops=tuple(sorted(entries, key=lambda entry: entry.repository)))
 
     store = open_store(policy.channels[channel].destination.home)
     update_record(store, DECISIONS, DecisionLog, listed)
@@ -209,4 +210,4 @@ def what_stops(log: DecisionLog, receipt: Receipt) -> DecisionRecord | None:
 def _in_force(records: Sequence[DecisionRecord], channel: str) -> list[DecisionRecord]:
     """Return a channel's active holds and its discards, with actors and reasons blanked."""
     found = [*standing_holds(records, channel), *(r for r in records if r.action == "discard")]
-    return [each.replace(channel=channel, actor="", reason="", encrypted=None) for each in found]
+    return [r.replace(channel=channel, actor="", reason="", encrypted=None) for r in found]

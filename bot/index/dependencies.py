@@ -105,18 +105,18 @@ class _Index:
     def follow(self, requirements: Iterable[Requirement], *, direct: bool = False) -> None:
         """Load the index pages of these requirements and of their transitive dependencies."""
         while pending := [x for x in requirements if canonicalize_name(x.name) not in self.built]:
-            for each in pending:
-                project, pin = canonicalize_name(each.name), pinned_version(each)
+            for need in pending:
+                project, pin = canonicalize_name(need.name), pinned_version(need)
                 self.pins.add(pin)
                 if not pin:
                     self.unpinned.add(project)
                 # A direct requirement may be a wheel that the build itself should have included.
                 if not direct or project == "torch" or (pin and not pin.local):
-                    self.asked[project].add(each.specifier)
+                    self.asked[project].add(need.specifier)
             fresh = set(pending) - self.followed
             self.followed |= fresh
-            self.load(canonicalize_name(each.name) for each in fresh)
-            requirements = {x for found in in_parallel(self._requires, fresh) for x in found}
+            self.load(canonicalize_name(need.name) for need in fresh)
+            requirements = {need for found in in_parallel(self._requires, fresh) for need in found}
             direct = False
 
     def offered(self, project: str) -> list[Link]:
@@ -152,12 +152,12 @@ class _Index:
         return [
             link
             for link in self.pages[project]
-            if any(each.accepts(link.name, link.requires_python) for each in self.environments)
+            if any(env.accepts(link.name, link.requires_python) for env in self.environments)
         ]
 
     def _is_another_build(self, project: str, version: Version) -> bool:
         asked = self.asked.get(project, ())
-        if version.local is None or any(x.contains(version, prereleases=True) for x in asked):
+        if version.local is None or any(spec.contains(version, prereleases=True) for spec in asked):
             return False
         required = version in self.pins or project in self.unpinned
         return not required or any(label in f".{version.local}." for label in self.labels)
@@ -170,9 +170,9 @@ class _Index:
             best = max(requirement.specifier.filter(filter(None, usable)), default=None)
             with suppress(BadInput):  # The installer will name what is wrong with it.
                 found += [
-                    each
-                    for each in (self._required_by(usable[best]) if best else ())
-                    if any(environment.applies(each, x) for x in ("", *requirement.extras))
+                    need
+                    for need in (self._required_by(usable[best]) if best else ())
+                    if any(environment.applies(need, extra) for extra in ("", *requirement.extras))
                 ]
         return found
 

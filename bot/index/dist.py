@@ -90,9 +90,8 @@ def split_by_python(
     environments = {python: Environment.of(platform, python, wheels) for python in pythons}
     chosen: dict[str, list[Wheel]] = {python: [] for python in environments}
     for wheel in wheels:
-        able = [
-            x for x, it in environments.items() if it.accepts(wheel.name, wheel.requires_python)
-        ]
+        file = wheel.name, wheel.requires_python
+        able = [python for python, env in environments.items() if env.accepts(*file)]
         if not able:
             raise BadInput(
                 f"{wheel.name} cannot be installed on {platform}, Python {' or '.join(chosen)}. "
@@ -156,7 +155,7 @@ def hash_originals(folder: Path, dist: Path) -> dict[str, str]:
     different build and not a repackaged one.
     """
     hashes, members = {}, set[tuple[int, int]]()
-    for path in sorted(each for each in folder.rglob("*") if parse_name(each.name)):
+    for path in sorted(path for path in folder.rglob("*") if parse_name(path.name)):
         try:
             with path.open("rb") as file:
                 hashes[path.name] = _sha256(file)
@@ -166,11 +165,11 @@ def hash_originals(folder: Path, dist: Path) -> dict[str, str]:
         raise BadInput(f"There is no wheel in {folder}. Give --rewrites what `fetch` downloaded.")
     for path in folder.rglob("*.whl"):
         with _opened(path) as archive:
-            members.update((each.CRC, each.file_size) for each in archive.infolist())
+            members.update((member.CRC, member.file_size) for member in archive.infolist())
     for path in sorted(dist.glob("*.whl")):
         with _opened(path) as archive:
-            changed = (x for x in archive.infolist() if (x.CRC, x.file_size) not in members)
-            if binary := next((x for x in changed if b"\0" in archive.open(x).read(MIB)), None):
+            changed = (m for m in archive.infolist() if (m.CRC, m.file_size) not in members)
+            if binary := next((m for m in changed if b"\0" in archive.open(m).read(MIB)), None):
                 raise BadInput(
                     f"{binary.filename} in {path.name} is in no wheel of {folder}, and a rewrite "
                     "may change only text. Rewrite the wheels that were fetched."

@@ -48,7 +48,7 @@ def _places(policy: Policy, manifest: Manifest) -> Iterator[tuple[Channel, Workf
     for channel in policy.channels.values():
         if channel.staging and manifest.is_inside(channel.staging):
             workflows = (policy.workflows[name] for name in channel.workflows)
-            yield from ((channel, x) for x in workflows if manifest.platform in x.platforms)
+            yield from ((channel, w) for w in workflows if manifest.platform in w.platforms)
 
 
 def _axis_fault(manifest: Manifest, channel: Channel) -> str | None:

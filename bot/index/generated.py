@@ -111,9 +111,9 @@ def page_faults(
         )
         return
     gone = log.yanked_receipts()
-    live = {key for x in receipts if x.id not in gone for key in placed_files(x, destination)}
+    live = {key for r in receipts if r.id not in gone for key in placed_files(r, destination)}
     yanked = log.yanked_files() - live
-    files = [x for x in served_files(receipts, destination) if x.key in intact or x.key in yanked]
+    files = [f for f in served_files(receipts, destination) if f.key in intact or f.key in yanked]
     try:
         links = offered_links(files)
     except Unavailable as error:

@@ -85,5 +85,5 @@ def _hashes(store: Store, destination: Destination, keys: Collection[str]) -> di
     """Look up each file's SHA-256, by key, in the receipt of its latest yank or unyank."""
     last = {key: record.receipt_id for record in read_yanks(store).records for key in record.files}
     found = read_publications(store, destination, {last[key] for key in keys})
-    placed = (pair for each in found for pair in placed_files(each.receipt, destination).items())
+    placed = (pair for begun in found for pair in placed_files(begun.receipt, destination).items())
     return {key: file.sha256 for key, (_, file) in placed}

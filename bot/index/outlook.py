@@ -14,7 +14,7 @@ class Outlook:
     """
 
     def warnings(self, build: WheelSet, manifest: Manifest) -> Iterator[str]:
-        if pins := [each for each in needs(build, build.wheels, Contents()) if not each.own]:
+        if pins := [need for need in needs(build, build.wheels, Contents()) if not need.own]:
             yield (
                 f"{words.some(map(str, pins), 5)}. The release waits for each such pin, unless the "
                 "release index or one in pins_from offers it, or external names its project. "

@@ -44,9 +44,9 @@ def receipts(destination: Destination) -> list[Receipt]:
     """Read the receipts of all finished promotions to this destination, oldest first."""
     store = open_store(destination.home)
     return [
-        x.receipt
-        for x in read_publications(store, destination, list_promotions(store))
-        if x.finished
+        found.receipt
+        for found in read_publications(store, destination, list_promotions(store))
+        if found.finished
     ]
 
 
@@ -54,9 +54,9 @@ def read_publications(
     store: Store, destination: Destination, ids: Iterable[str]
 ) -> list[Publication]:
     """Read these promotions, oldest first. Unreadable ones and other stores' are left out."""
-    found = in_parallel(lambda each: readable_publication(store, each), ids)
-    ours = (each for each in found if each and placed_files(each.receipt, destination))
-    return sorted(ours, key=lambda each: (each.receipt.promoted_at.timestamp(), each.receipt.id))
+    found = in_parallel(lambda receipt_id: readable_publication(store, receipt_id), ids)
+    ours = (begun for begun in found if begun and placed_files(begun.receipt, destination))
+    return sorted(ours, key=lambda begun: (begun.receipt.promoted_at.timestamp(), begun.receipt.id))
 
 
 def publication_of(destination: Destination, receipt_id: str) -> Publication | None:
@@ -89,7 +89,7 @@ def find_publications(
         if not (more := _named(destination, name, renames)):
             raise _no_receipt(name)
         found += more
-    return destination, list({each.receipt.id: each for each in found}.values())
+    return destination, list({begun.receipt.id: begun for begun in found}.values())
 
 
 def _no_receipt(name: str) -> BadInput:

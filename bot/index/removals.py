@@ -69,7 +69,7 @@ def _parts(receipt: dict[str, Any]) -> dict[tuple[int, int | None], dict[str, An
 
 def removed_files(receipts: Iterable[Receipt], destination: Destination) -> set[str]:
     """Return the store keys of the files that these receipts mark as removed."""
-    files = (file for each in receipts if each.removal for file in each.files if file.removed_at)
+    files = (file for r in receipts if r.removal for file in r.files if file.removed_at)
     return {place[1] for file in files if (place := destination.locate(file.url))}
 
 

@@ -54,7 +54,7 @@ def check_staged(source: Store, manifest: Manifest, file: StagedFile) -> Checked
 
 
 def unchecked(manifests: Iterable[Manifest]) -> list[tuple[Manifest, StagedFile]]:
-    return [(each, file) for each in manifests for file in each.files if not _known(each, file)]
+    return [(m, file) for m in manifests for file in m.files if not _known(m, file)]
 
 
 def check_ahead(manifests: Iterable[Manifest]) -> None:

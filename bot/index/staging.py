@@ -80,7 +80,7 @@ def stage(
     if is_shared := [platform, *pythons] == [EVERY, EVERY]:
         builds = {EVERY: shared_set(wheels, families)}
         # Several jobs may share files, and each needs labels of its own.
-        kinds = sorted({each.project + ".sdist" * (not each.tags) for each in wheels})
+        kinds = sorted({wheel.project + ".sdist" * (not wheel.tags) for wheel in wheels})
         origin["axes"] = {"files": "+".join(kinds)}
     else:
         builds = split_by_python(wheels, platform, pythons, families)

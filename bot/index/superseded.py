@@ -33,9 +33,10 @@ def supersede(pages: Pages, plan: Plan, receipt: Receipt) -> Receipt:
     store, destination = pages.store, plan.destination
     # uv installs a marked file only if the user pins it, so what a build pins itself gets no mark.
     requires = (required for item in plan.items for required in item.wheel.requires)
-    pinned = {canonicalize_name(each.name) for each in requires if pinned_version(each)} - {"torch"}
-    own, logged = rivals_in([receipt], destination), {x.group for x in read_rivals(store).rivals}
-    new = [x for x in own if x.group not in logged and project_of(name_of(x.key)) not in pinned]
+    pinned = {canonicalize_name(need.name) for need in requires if pinned_version(need)} - {"torch"}
+    own = rivals_in([receipt], destination)
+    logged = {rival.group for rival in read_rivals(store).rivals}
+    new = [r for r in own if r.group not in logged and project_of(name_of(r.key)) not in pinned]
     others = _out_of_order(store, destination, new)
     logged.update(rival.group for rival in others)
     if not (entries := others + [rival for rival in own if rival.group in logged]):
@@ -48,14 +49,14 @@ def supersede(pages: Pages, plan: Plan, receipt: Receipt) -> Receipt:
         f"pip will pick {name} ": f"Marked {name} as superseded, since pip would prefer it."
         for name in map(name_of, read_rivals(store).around(keys).superseded(read_yanks(store)))
     }
-    warnings = (notes.get(each.partition("instead of")[0], each) for each in receipt.warnings)
+    warnings = (notes.get(text.partition("instead of")[0], text) for text in receipt.warnings)
     return receipt.replace(warnings=tuple(dict.fromkeys(warnings)))
 
 
 def forget(store: Store, removed: Collection[str]) -> set[str]:
     """Drop removed files from `superseded.json`. Returns their keys and their competitors' keys."""
     if rivals := read_rivals(store).around(removed).keys:
-        update_record(store, RIVALS, RivalLog, lambda x: x.minus(removed))
+        update_record(store, RIVALS, RivalLog, lambda log: log.minus(removed))
     return rivals
 
 
@@ -69,15 +70,15 @@ def _out_of_order(store: Store, destination: Destination, new: list[Rival]) -> l
     def held(versions: list[Version], groups: set[str]) -> dict[str, list[str]]:
         """Map the key of each file of these versions and groups to its promotions' ids."""
         files = catalog.holders_in(store, destination, versions).items()
-        found = ((key, x) for key, x in files if group_of(destination, key) in groups)
+        found = ((key, holders) for key, holders in files if group_of(destination, key) in groups)
         return {key: holders.unexpired for key, holders in found if not holders.removed}
 
     def rivals(holders: dict[str, list[str]]) -> list[Rival]:
         read = read_publications(
             store, destination, {holder for ids in holders.values() for holder in ids}
         )
-        found = rivals_in((each.receipt for each in read if each.finished), destination)
-        return [each for each in found if each.receipt_id in holders.get(each.key, ())]
+        found = rivals_in((begun.receipt for begun in read if begun.finished), destination)
+        return [rival for rival in found if rival.receipt_id in holders.get(rival.key, ())]
 
     def search(version: Version) -> list[Rival]:
         own = [rival for rival in new if rival.version == version]
@@ -94,4 +95,4 @@ def _out_of_order(store: Store, destination: Destination, new: list[Rival]) -> l
         broken = {rival.group for rival in rivals(odd) if (rival.group, rival.cell) in cells}
         return rivals(held(versions, broken)) if broken else []
 
-    return [each for found in in_parallel(search, {x.version for x in new}) for each in found]
+    return [rival for found in in_parallel(search, {r.version for r in new}) for rival in found]

@@ -54,7 +54,7 @@ def wheels_for_order(store: Store, keys: Iterable[str]) -> list[Wheel]:
         alike[project_of(name_of(key)), key.rpartition("-")[2]].append(key)
 
     def first(group: list[str]) -> Wheel | None:
-        for key, at in [(each, at) for each in group for at in (each, hidden_key(each))]:
+        for key, at in [(member, at) for member in group for at in (member, hidden_key(member))]:
             if info := store.stat(at):
                 with suppress(BadInput, SourceChanged), store.open(at, info) as file:
                     return read_wheel(name_of(key), file)

@@ -63,11 +63,11 @@ def set_all_yanked(
     found = in_parallel(partial(_publication, destination), receipt_ids)
     destination = catalog.as_recorded(store, destination)
     pages = Pages(store, _PAGES_AT_ONCE)
-    placed = {each.receipt.id: placed_files(each.receipt, destination) for each in found}
+    placed = {begun.receipt.id: placed_files(begun.receipt, destination) for begun in found}
     folders = {k: folder_of(at, k) for files in placed.values() for k, (at, _) in files.items()}
-    partly = {each.receipt.id for each in found if yanked and not each.finished}
+    partly = {begun.receipt.id for begun in found if yanked and not begun.finished}
     # The catalog may lack a promotion, if its publishing stopped right after the draft.
-    catalog.add(store, catalog.entries_of(each.receipt for each in found))
+    catalog.add(store, catalog.entries_of(begun.receipt for begun in found))
     holders = catalog.holders_of(store, destination, [name_of(key) for key in folders])
 
     def with_records(invisible: set[str], log: YankLog) -> YankLog:
@@ -87,7 +87,7 @@ def set_all_yanked(
 
     # A publisher writes links and then reads the log, so a second pass finds any left unmarked.
     for _ in range(2 if partly else 1):
-        doubtful = {key: file.sha256 for each in partly for key, (_, file) in placed[each].items()}
+        doubtful = {key: file.sha256 for id_ in partly for key, (_, file) in placed[id_].items()}
         invisible = doubtful.keys() - _visible(pages, destination, doubtful)
         log = update_record(store, YANKS, YankLog, partial(with_records, invisible))
 

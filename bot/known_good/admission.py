@@ -65,7 +65,7 @@ async def admit(
     if now.sha256 != current.sha256 or now.info.policy_error:
         return Admission(waits=True)
     verdicts = fresh.clearance.verdict, fresh.clearance.verdict_today
-    passing = set.intersection(*({each.identity for each in passed_targets(v)} for v in verdicts))
+    passing = set.intersection(*({t.identity for t in passed_targets(v)} for v in verdicts))
     sound = [e for e in drafts.entries if (e.cell, e.family, e.location) in passing]
     trusted = await _trusted(context, build, fresh, sound)
     entries = [entry.replace(run_attempt=fresh.run.attempt) for entry in trusted]
@@ -88,7 +88,7 @@ async def _trusted(
         together = [_with_only(cell, entry.family) for cell in others]
         surprising = await why_surprising(context.db, build, own, today, whole=False)
         why = await fresh.why_needs_approval(together) or " ".join(surprising)
-        if not why or any(each.receipt and has_files(each.receipt, own[0]) for each in shipped):
+        if not why or any(p.receipt and has_files(p.receipt, own[0]) for p in shipped):
             found.append(entry)
         else:
             log.info("not known-good", cell=entry.label, family=entry.family, details=[why])

@@ -35,11 +35,11 @@ def audit(site: Site, *, rebuild: bool = False, deep: bool = False) -> list[Audi
         live = listing.by_age(entry for entry in entries if not entry.barred)
         files = {e.folder_of(f) + f.name: (e.folder_of(f), f) for e in live for f in e.files}
         new = sorted(files.keys() - faults.keys())
-        codes = in_parallel(lambda each: _fault(*each, deep), map(files.__getitem__, new))
+        codes = in_parallel(lambda staged: _fault(*staged, deep), map(files.__getitem__, new))
         faults.update(zip(new, codes, strict=True))
         changes = Pages(site.store).diff(indexes.wanted_pages(site, index, entries, released))
         if rebuild:
-            indexes.change(site, index, lambda each: _repaired(each, faults))
+            indexes.change(site, index, lambda entry: _repaired(entry, faults))
             indexes.refresh_index(site, index, released)
         findings += page_findings(site.store, changes, rebuild)
         shown = listing.newest(listing.listed(live))

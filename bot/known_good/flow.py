@@ -208,11 +208,9 @@ class _IndexUpdate:
         """List the passed targets that have no entry yet, unless their files expire soon."""
         age = timedelta(days=self.site.channel.staging_days, seconds=-2 * TURN_SECONDS)
         entered = {(entry.cell, entry.family, entry.location) for entry in known}
-        return [
-            each
-            for each in passed_targets(None if build.is_stand_in else build.verdict)
-            if each.identity not in entered and self.context.now() - built_at(each.build, run) < age
-        ]
+        passed = passed_targets(None if build.is_stand_in else build.verdict)
+        new = (target for target in passed if target.identity not in entered)
+        return [target for target in new if self.context.now() - built_at(target.build, run) < age]
 
     async def _write_pages(self) -> None:
         """Rewrite the known-good pages if they, their records or the release store have changed."""
@@ -221,7 +219,7 @@ class _IndexUpdate:
 
         def fingerprint() -> str:
             prefixes = [indexes.RECORDS, *indexes.index_names(site)]
-            stored = [sorted(each.items()) for each in in_parallel(site.store.versions, prefixes)]
+            stored = [sorted(etags.items()) for etags in in_parallel(site.store.versions, prefixes)]
             text = repr((self.current.sha256, stored, released.fingerprint(offers)))
             return sha256(text.encode()).hexdigest()
 
@@ -238,6 +236,6 @@ class _IndexUpdate:
 
     async def _note_newest(self, found: Mapping[str, Sequence[Entry]]) -> None:
         """Copy each index's newest build of each cell to the database."""
-        offers = (listing.newest(listing.listed(each)).values() for each in found.values())
+        offers = (listing.newest(listing.listed(entries)).values() for entries in found.values())
         record = IndexRecord(entries=tuple(listing.by_age(chain(*offers))[::-1]))
         await self.context.db.notes.put(NEWEST, self.repository, self.site.name, record)

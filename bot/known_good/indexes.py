@@ -101,7 +101,7 @@ def expire(site: Site, older_than: datetime) -> set[str]:
     """Drop old builds, except each cell's newest. Returns the staging folders still in use."""
     released, needed = ReleaseView(site), set[str]()
     for index, entries in read_all(site).items():
-        spared = {each.target for each in listing.newest(listing.listed(entries)).values()}
+        spared = {entry.target for entry in listing.newest(listing.listed(entries)).values()}
         forget(site, [e for e in entries if e.built_at < older_than and e.target not in spared])
         needed |= {e.folder_of(f) for e in refresh_index(site, index, released) for f in e.files}
     return needed

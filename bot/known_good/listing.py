@@ -20,7 +20,7 @@ def listed(entries: Iterable[Entry]) -> list[Entry]:
     live = by_age(entry for entry in entries if not entry.barred)
     first = newest(live)
     found, hashes = list[Entry](), dict[str, str]()
-    for entry in sorted(live, key=lambda each: first[each.series] is not each):
+    for entry in sorted(live, key=lambda entry: first[entry.series] is not entry):
         if all(f.replaceable or hashes.get(f.name, f.sha256) == f.sha256 for f in entry.files):
             found.append(entry)
             for file in entry.files:
@@ -30,7 +30,7 @@ def listed(entries: Iterable[Entry]) -> list[Entry]:
 
 def by_age(entries: Iterable[Entry]) -> list[Entry]:
     """Sort entries by their runs, newest first."""
-    return sorted(entries, key=lambda each: (each.run_created_at, each.run_id), reverse=True)
+    return sorted(entries, key=lambda entry: (entry.run_created_at, entry.run_id), reverse=True)
 
 
 def newest(entries: Sequence[Entry]) -> dict[CellProject, Entry]:

@@ -35,7 +35,7 @@ class ReleaseView:
     def _discarded(self) -> set[int | str | None]:
         """The ids of discarded runs and of their builds."""
         log = read_decisions(self.site.channel.destination)
-        return {name for each in log if each.run_id for name in (each.run_id, each.build_id)}
+        return {id_ for r in log if r.run_id for id_ in (r.run_id, r.build_id)}
 
     @cached_property
     def _yanked(self) -> tuple[dict[int, list[str]], set[str]]:

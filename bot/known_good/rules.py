@@ -66,7 +66,7 @@ def has_lapsed(entry: Entry, verdict: Verdict) -> bool:
     A re-run in progress does not count until it fails.
     """
     cell = next((cell for cell in verdict.cells if cell.cell == entry.cell), None)
-    target = cell and next((each for each in cell.targets if each.family == entry.family), None)
+    target = cell and next((t for t in cell.targets if t.family == entry.family), None)
     if not (cell and target):
         return verdict.state != "pending"
     state = target_state(cell, target)

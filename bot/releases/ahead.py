@@ -96,16 +96,16 @@ async def _abort_unwanted(
     before = await context.db.notes.get(COPIES, build.id) or Copies()
     promotions = await context.db.promotions.find(build_id=build.id)
     cells, where = build.verdict.cells if build.verdict else (), terms.channel.destination
-    waiting = {cell for each in promotions if each.state in OPEN for cell in each.cells}
-    released = {cell for each in promotions if each.state == "released" for cell in each.cells}
-    live = _manifests([*testing, *(each for each in cells if each.cell in waiting)])
-    ended = [each for each in _manifests(cells) if each not in live]
+    waiting = {cell for p in promotions if p.state in OPEN for cell in p.cells}
+    released = {cell for p in promotions if p.state == "released" for cell in p.cells}
+    live = _manifests([*testing, *(cell for cell in cells if cell.cell in waiting)])
+    ended = [manifest for manifest in _manifests(cells) if manifest not in live]
     wanted = {(key, file.sha256) for m in live for key, (_, file) in placed([m], where).items()}
-    kept = {key: each for key, each in before.uploads.items() if (key, each.sha256) in wanted}
-    completed = placed(_manifests([each for each in cells if each.cell in released]), where)
+    kept = {key: upload for key, upload in before.uploads.items() if (key, upload.sha256) in wanted}
+    completed = placed(_manifests([cell for cell in cells if cell.cell in released]), where)
     dropped = [key for key in before.uploads if key not in kept and key not in completed]
     # A listing finds what this record lacks after a crash, or in a database that was restored.
-    unknown = placed((each for each in ended if each.location not in before.cleaned), where)
+    unknown = placed((m for m in ended if m.location not in before.cleaned), where)
     sizes = {key: size for key, size in _sizes(unknown).items() if key not in kept} | before.copying
 
     def abort() -> None:

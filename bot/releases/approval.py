@@ -56,7 +56,7 @@ async def promote(
     build = build.replace(run=run, verdict=verdict)
     passing = promotions_of(context, build, terms)
     if dry_run:
-        known = [await context.db.promotions.first(id=each.id) or each for each in passing]
+        known = [await context.db.promotions.first(id=new.id) or new for new in passing]
         approved = (_approved(decision, promotion) for promotion in known)
         return Approval(
             verdict, [await after_dry_run(context, build, promotion) for promotion in approved]

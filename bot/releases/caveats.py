@@ -16,12 +16,12 @@ MAX_LINES = 20
 def caveats(verdict: Verdict, cells: Sequence[CellVerdict], workflow: Workflow) -> list[str]:
     """List the warnings about the tests of `cells`, each once, naming the cells it applies to."""
     found: dict[str, list[str]] = {}
-    labels = short_labels(each.cell for each in (*verdict.cells, *cells))
-    for each in cells:
-        passed = [target for target in each.targets if target.outcome in ("passed", "bypassed")]
+    labels = short_labels(cell.cell for cell in (*verdict.cells, *cells))
+    for cell in cells:
+        passed = [target for target in cell.targets if target.outcome in ("passed", "bypassed")]
         about = (s for t in passed for s in _of_target(t))
-        for sentence in (*about, *_uninstalled(each, workflow)):
-            found.setdefault(sentence, []).append(labels[each.cell])
+        for sentence in (*about, *_uninstalled(cell, workflow)):
+            found.setdefault(sentence, []).append(labels[cell.cell])
     several = len(verdict.cells) > 1
     lines = [
         f"{text} In {words.some(where)}." if several else text for text, where in found.items()

@@ -100,12 +100,12 @@ class Clearance:
                     return refused(f"Receipt {source.id} does not pass.", *reasons)
             return Cleared(_judge(today, own).cells)
         passed = [cell for shipment in self.verdict.shipments for cell in shipment]
-        shipping = [each for each in passed if wanted is None or each.cell in wanted]
+        shipping = [cell for cell in passed if wanted is None or cell.cell in wanted]
         if not shipping or len(shipping) < len(wanted or ()):
             return self.withdrawn(wanted or ())
-        if not (cells := tuple(each for each in shipping if not today.excludes(each.cell))):
+        if not (cells := tuple(cell for cell in shipping if not today.excludes(cell.cell))):
             return refused("Today's policy excludes it.")
-        if not {each.cell for each in cells} <= set(self.verdict_today.shipping):
+        if not {cell.cell for cell in cells} <= set(self.verdict_today.shipping):
             return refused("The run does not pass today's policy.", *why_not(self.verdict_today))
         warnings = caveats(self.verdict_today, cells, today.workflow)
         return Cleared(cells, tuple(warnings), self.doubt or split_version(cells, today))
@@ -113,7 +113,7 @@ class Clearance:
     def withdrawn(self, cells: Collection[Cell]) -> Stop:
         """Return the Stop that withdraws a promotion whose cells no longer pass with its files."""
         verdict = self.verdict
-        own = {each.state for each in verdict.cells if each.cell in cells}
+        own = {cell.state for cell in verdict.cells if cell.cell in cells}
         states = own if verdict.scope == "cell" and cells else {verdict.state}
         message = "The run no longer passes with these files."
         return Stop("withdrawn", (message,), undecided=states == {"pending"})

@@ -27,7 +27,7 @@ def explain(receipt: Receipt, query: str, yanks: Sequence[YankRecord], *, finish
         title, verb = f"Promotion {receipt.id}, {PROMOTION_STATES[state]}", "Begun"
     lines = [
         f"{title}: {receipt.repository}, channel {receipt.channel}",
-        *(line for each in receipt.origins for line in _earlier(each)),
+        *(line for origin in receipt.origins for line in _earlier(origin)),
         *_suite(receipt.suite, receipt.channel),
         f"{verb} by {receipt.actor} at {moment(receipt.promoted_at)}: {receipt.reason}",
         f"Run {receipt.run_url}, attempt {receipt.run_attempt}, scripts at {receipt.head_sha[:12]}",
@@ -99,9 +99,9 @@ def _cell(cell: CellRecord, key: str) -> Iterator[str]:
 def _target(title: str, target: TargetRecord) -> Iterator[str]:
     yield f"- {title}: {tested(target)}"
     yield from observations(target)
-    for each in target.known_failures:
-        yield f"Known to fail until {each.until}, see {each.issue}"
-        yield from (f"* {test}" for test in each.tests)
+    for known in target.known_failures:
+        yield f"Known to fail until {known.until}, see {known.issue}"
+        yield from (f"* {test}" for test in known.tests)
 
 
 def observations(target: TargetRecord) -> list[str]:
@@ -140,7 +140,7 @@ def installed_by(file: ReleasedFile, cell: CellRecord) -> str:
 
 
 def is_untested(cell: CellRecord) -> bool:
-    return all(each.outcome == "bypassed" and each.tests is None for each in cell.targets)
+    return all(target.outcome == "bypassed" and target.tests is None for target in cell.targets)
 
 
 def tested(target: TargetRecord) -> str:
@@ -151,13 +151,13 @@ def tested(target: TargetRecord) -> str:
     parts = ["passed"]
     if target.tests is not None:
         parts.append(count(target.tests, "test"))
-    if known := sum(len(each.tests) for each in target.known_failures):
+    if known := sum(len(known.tests) for known in target.known_failures):
         parts.append(count(known, "known failure"))
     if target.flaky:
         parts.append(f"{len(target.flaky)} flaky")
     if len(target.legs) > 1:
         parts.append(f"in {len(target.legs)} legs")
-    elif runner := next((each.runner for each in reversed(target.executions)), None):
+    elif runner := next((job.runner for job in reversed(target.executions)), None):
         parts.append(f"on {runner}")
     if len(target.executions) > 1:
         parts.append(f"on try {len(target.executions)}")

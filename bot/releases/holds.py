@@ -94,9 +94,9 @@ async def hold(
     channels = await _with_downstream(context, repository, channel)
     begun = await db.promotions.find(repository=repository, channel=channels, state="publishing")
     warnings = [
-        f"Promotion {each.id} has begun, and a hold does not stop it. Yank it if it must not ship."
-        for each in begun
-        if not (each.yanked or each.id in yanking)
+        f"Promotion {p.id} has begun, and a hold does not stop it. Yank it if it must not ship."
+        for p in begun
+        if not (p.yanked or p.id in yanking)
     ]
     return Held(earlier, warnings + await save_decisions(context, repository, channel))
 
@@ -149,13 +149,13 @@ async def discard(
         raise Refused(f"Run {run_id} has no promotion. To stop a run that is under way, cancel it.")
     await note_discards(context.db, records)
     after = [
-        await mark_discarded(context, each, decision) if each.state in DISCARDABLE else each
-        for each in await _promotions_of(context.db, build, action)
+        await mark_discarded(context, p, decision) if p.state in DISCARDABLE else p
+        for p in await _promotions_of(context.db, build, action)
     ]
     warnings = [
-        f"Promotion {each.id} is {PROMOTION_STATES[each.state]}: only a yank takes it back."
-        for each in after
-        if each.state in ("publishing", "released") and not each.yanked
+        f"Promotion {p.id} is {PROMOTION_STATES[p.state]}: only a yank takes it back."
+        for p in after
+        if p.state in ("publishing", "released") and not p.yanked
     ]
     for channel in sorted({record.channel for record in records}):
         warnings += await save_decisions(context, repository, channel)
@@ -172,7 +172,7 @@ async def _promotions_of(db: Database, build: Build, action: str) -> list[Promot
     if action == "cancel":
         return await db.promotions.find(build_id=build.id)
     if build.released:
-        return [each for each in await tested_by(db, build) if each.state != "released"]
+        return [tested for tested in await tested_by(db, build) if tested.state != "released"]
     assert build.run_id
     found = await db.promotions.of_run(build.repository, build.run_id)
     # A restored database may have dispatched the same build again, as another run.

@@ -70,7 +70,7 @@ def of_staging(manifest: Manifest, terms: Terms, family: str) -> list[Install]:
         return []
     # A run's part of staging has a folder for each attempt and build. The index may be another's.
     run_url = url.rsplit("/", 3)[0] + "/"
-    files = {"/".join(manifest.folder_of(x).split("/")[-3:]) + x.name: x for x in manifest.files}
+    files = {"/".join(manifest.folder_of(f).split("/")[-3:]) + f.name: f for f in manifest.files}
     return of_index(url, files, Cell.of(manifest), terms, family, files_url=run_url)
 
 
@@ -98,7 +98,7 @@ def of_index(
     project = next(first, None) or _main_project(usable)
     known, template = terms.policy.families.get(family), workflow.device_extra
     devices = known.devices if known and template else ()
-    extras = {fill(template or "", {"device": each}): each for each in devices} or {"": ""}
+    extras = {fill(template or "", {"device": device}): device for device in devices} or {"": ""}
 
     def reference(path: str, name: str) -> str:
         return f"{name} @ {base}{quote(path)}#sha256={files[path].sha256}"
@@ -115,7 +115,7 @@ def of_index(
             brought = (
                 _required_with_extra(files[host], extra, device, by_project) & by_project.keys()
             )
-            more = [reference(by_project[each], each) for each in sorted(brought - {project})]
+            more = [reference(by_project[other], other) for other in sorted(brought - {project})]
             more += _torch_pin(cell, by_project)
             installs.append(Install(f"{name} {note}", (*more, *indexes, reference(host, name))))
     return installs
@@ -144,7 +144,7 @@ def _torch_pin(cell: Cell, projects: Collection[str]) -> list[str]:
 
 
 def _commands(installs: Iterable[Install]) -> list[str]:
-    return [command for each in installs for command in (each.pip, each.uv)]
+    return [command for install in installs for command in (install.pip, install.uv)]
 
 
 def _main_project(files: Sequence[File]) -> str:

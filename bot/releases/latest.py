@@ -100,8 +100,8 @@ class _Baselines:
         where = {"repository": self._build.repository, "channel": self._build.channel}
         where |= {"python": cell.python} | ({} if is_tag else {"ref": cell.ref})
         rows = await self._db.records(LastRelease).find(**where, variant=(_variant(cell), ""))
-        earlier = (x for x in rows if _tag_order(x.ref) <= _tag_order(cell.ref))
-        for last in sorted(earlier, key=lambda x: (_tag_order(x.ref), x.at), reverse=True):
+        earlier = (row for row in rows if _tag_order(row.ref) <= _tag_order(cell.ref))
+        for last in sorted(earlier, key=lambda row: (_tag_order(row.ref), row.at), reverse=True):
             if found := await self._standing(replace(cell, ref=last.ref), last):
                 return found
         return None
@@ -125,7 +125,7 @@ class _Baselines:
         receipt = (promotion := self._promotions[receipt_id]) and promotion.receipt
         if not (receipt and receipt.workflow == self._build.file):
             return None
-        return next(((receipt, each) for each in receipt.cells if Cell.of(each) == cell), None)
+        return next(((receipt, old) for old in receipt.cells if Cell.of(old) == cell), None)
 
 
 async def newer_releases(db: Database, build: Build, promotion: Promotion) -> tuple[str, ...]:

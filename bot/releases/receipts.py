@@ -16,7 +16,7 @@ from bot.wheels.receipt import CellRecord, Execution, LegRecord, Receipt, Releas
 
 def promotion_id(run_id: int, cells: Sequence[CellVerdict]) -> str:
     """Derive an id from the run and its staged files. A rebuild changes it; a retest does not."""
-    manifests = (each for cell in cells for each in cell.manifests)
+    manifests = (manifest for cell in cells for manifest in cell.manifests)
     files = (f"{m.folder_of(f)}{f.name} {f.sha256}\n" for m in manifests for f in m.files)
     return f"{run_id}-{sha256(''.join(sorted(files)).encode()).hexdigest()[:8]}"
 
@@ -26,7 +26,7 @@ def has_files(receipt: Receipt, cell: CellVerdict) -> bool:
 
     Comparing promotion ids is not enough, since an id also depends on how the policy groups cells.
     """
-    released = [f for each in receipt.cells if Cell.of(each) == cell.cell for f in each.files]
+    released = [f for record in receipt.cells if Cell.of(record) == cell.cell for f in record.files]
     hashes, kept = {f.sha256 for f in released}, {f.name for f in released if f.kept}
     staged = (file for manifest in cell.manifests for file in manifest.files)
     return all(file.sha256 in hashes or file.name in kept for file in staged)
@@ -62,13 +62,13 @@ def draft_receipt(
         actor=decision.actor,
         reason=decision.reason,
         promoted_at=decision.at,
-        cells=tuple(cell_record(each, today) for each in cells),
+        cells=tuple(cell_record(cell, today) for cell in cells),
         retries=build.retries,
     )
 
 
 def cell_record(cell: CellVerdict, terms: Terms) -> CellRecord:
-    commits = dict.fromkeys(each.commit for each in cell.manifests if each.commit)
+    commits = dict.fromkeys(manifest.commit for manifest in cell.manifests if manifest.commit)
     sources: dict[str, list[str]] = defaultdict(list)
     for manifest in cell.manifests:
         for name, sha in manifest.sources.items():
@@ -78,7 +78,7 @@ def cell_record(cell: CellVerdict, terms: Terms) -> CellRecord:
         commit=" ".join(commits) or None,
         sources={name: " ".join(dict.fromkeys(shas)) for name, shas in sources.items()},
         builds=_executions(job for build in cell.builds for job in build.executions),
-        targets=tuple(_target(cell.cell, each, terms) for each in cell.targets),
+        targets=tuple(_target(cell.cell, target, terms) for target in cell.targets),
         files=tuple(_files(cell)),
     )
 
@@ -89,7 +89,7 @@ def _files(cell: CellVerdict) -> Iterator[ReleasedFile]:
     Files are told apart by hash too, since per-family builds may give different files one name.
     """
     staged = [(manifest, file) for manifest in cell.manifests for file in manifest.files]
-    proofs = {each.family: each.installed for each in cell.targets if each.installed is not None}
+    proofs = {t.family: t.installed for t in cell.targets if t.installed is not None}
     by: dict[tuple[str, str], list[str]] = defaultdict(list)
     for manifest, file in staged:
         families = (name for name in manifest.families if file.name in proofs.get(name, ()))
@@ -109,7 +109,7 @@ def _target(cell: Cell, target: Target, terms: Terms) -> TargetRecord:
     assert target.outcome in ("passed", "bypassed")
     bypass = terms.bypass(cell, target.family) if target.outcome == "bypassed" else None
     ran = [leg for leg in target.legs if leg.outcome != "bypassed"]
-    gpus = (each for leg in ran for each in Counter(leg.gpus).items())
+    gpus = (gpu for leg in ran for gpu in Counter(leg.gpus).items())
     known = names_in(target.known_failures)
     return TargetRecord(
         family=target.family,
@@ -119,7 +119,7 @@ def _target(cell: Cell, target: Target, terms: Terms) -> TargetRecord:
         legs=tuple(
             LegRecord(axes=leg.axes, executions=_executions(leg.executions), tests=leg.tests)
             for leg in target.legs
-            if any(each.axes for each in target.legs)
+            if any(other.axes for other in target.legs)
         ),
         flaky=tuple(dict.fromkeys(test.name for leg in target.legs for test in leg.flaky)),
         known_failures=TargetEntries(terms.policy, terms.day, cell, target.family).listed(known),

@@ -93,7 +93,7 @@ def offer(context: Context, tx: Transaction, build: Build, terms: Terms) -> None
     tx.wake(*ahead.wakes(context, build, terms))
     found = records.find_in(tx.db, build_id=build.id)
     shipped = [promotion.receipt for promotion in found if promotion.receipt]
-    passing = {each.id: each for each in promotions_of(context, build, terms, shipped)}
+    passing = {new.id: new for new in promotions_of(context, build, terms, shipped)}
 
     def reconcile(now: Promotion) -> Promotion:
         if now.id in passing and now.state == "withdrawn":
@@ -145,7 +145,7 @@ async def release(
     read, failed = PagesRead(), set[str]()
     # What has begun goes first, and then the oldest.
     found = [p for p in await records.find(**active) if (p.repository, p.channel) in ready]
-    for promotion in sorted(found, key=lambda each: (each.state != "publishing", each.created_at)):
+    for promotion in sorted(found, key=lambda p: (p.state != "publishing", p.created_at)):
         with _collecting(failures), bound_contextvars(run_id=promotion.run_id):
             failed.add(promotion.id)
             if not await still_waits(context, promotion, read):

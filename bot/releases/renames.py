@@ -68,4 +68,4 @@ async def onward_ids(
     """
     rows = await db.promotions.columns("id", repository=repository, channel=channel)
     known = {row.id[:at]: row.id for row in rows for at, c in enumerate(row.id) if c == "-"}
-    return {each: known.get(each) or onward_id(each, channel) for each in sources}
+    return {source: known.get(source) or onward_id(source, channel) for source in sources}

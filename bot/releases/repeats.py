@@ -25,8 +25,8 @@ def promoted_under_former_name(promotion: Promotion, today: Terms) -> str | None
     """Return the id under which an onward channel, before its rename, took the same release."""
     start, where = f"{promotion.source_id}-", today.channel.destination
     store, names = open_store(where.home), today.policy.channels
-    ids = [each for each in list_promotions(store, start) if each.removeprefix(start) not in names]
-    found = (each.receipt for each in read_publications(store, where, ids))
+    ids = [id_ for id_ in list_promotions(store, start) if id_.removeprefix(start) not in names]
+    found = (begun.receipt for begun in read_publications(store, where, ids))
     return next((x.id for x in found if x.id == f"{start}{x.channel}"), None)
 
 

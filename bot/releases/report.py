@@ -21,9 +21,7 @@ PROMOTE = Button(label="Promote", identifier="promote", description="Release wha
 def release_section(promotions: Sequence[Promotion], terms: Terms, shown: Collection[str]) -> str:
     """Render the Release section of a build's check, without the warnings already in `shown`."""
     first = [promotion.id for promotion in promotions if promotion.receipt][:MAX_EXAMPLES]
-    lines = [
-        x for each in promotions for x in _promotion_lines(each, terms, shown, each.id in first)
-    ]
+    lines = [x for p in promotions for x in _promotion_lines(p, terms, shown, p.id in first)]
     return md.section("Release", "\n".join(lines))
 
 

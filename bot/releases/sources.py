@@ -248,7 +248,7 @@ class _Clearing:
             return self.draft.suite
         if other := await suite_of_candidate(context, self.current, self.build.channel, source):
             return other
-        cells = [x for x in cells if in_suite(self.today.policy, self.today.channel, x.cell)]
+        cells = [c for c in cells if in_suite(self.today.policy, self.today.channel, c.cell)]
         if suite is None and not needed:
             return None
         if suite is None:

@@ -41,12 +41,12 @@ async def why_not_follow(context: Context, run: FollowUpRun) -> str | None:
     release to an index from which nothing can be taken back.
     """
     rules = (await policies.frozen_terms(context.db, run)).channel.follow_ups
-    if any(x.name == run.rule and (x.per, x.after) == ("cell", "build") for x in rules):
+    if any(rule.name == run.rule and (rule.per, rule.after) == ("cell", "build") for rule in rules):
         return None
     found = await context.db.promotions.find(build_id=run.follows, state="released")
     found = [promotion for promotion in found if set(promotion.cells) & set(run.cells)]
     # A cell that was rebuilt has several releases. The newest counts, unless an input names one.
-    named = [each for each in found if each.id in " ".join(run.dispatch.inputs.values())]
+    named = [p for p in found if p.id in " ".join(run.dispatch.inputs.values())]
     current = await policies.required(context, run.repository, afresh=False)
     for promotion in (named or found)[:1]:
         if stop := await stopped(context, current, promotion):

@@ -34,9 +34,9 @@ def surprises(cell: CellVerdict, last: Receipt, record: CellRecord, today: Terms
             )
     # A family that is absent takes its wheels and code along, and `surprises_of_targets` names it.
     built = {family for manifest in cell.manifests for family in manifest.families}
-    is_whole = store.per_family or (all(x.manifest for x in cell.builds) and built >= before.keys())
+    is_whole = store.per_family or (all(b.manifest for b in cell.builds) and built >= before.keys())
     for old in manifests_of(last, record, store):
-        new = [x for x in cell.manifests if not store.per_family or old.families[0] in x.families]
+        new = [m for m in cell.manifests if not store.per_family or old.families[0] in m.families]
         if new:
             was, now = _by_kind([old]), _by_kind(new)
             yield from _losses(was, now) if is_whole else ()
@@ -51,8 +51,8 @@ def surprises_of_targets(cell: CellVerdict, record: CellRecord, today: Terms) ->
 
     `cell` must hold all of its targets, and `record` is its entry in the last receipt.
     """
-    ran = {each.family: each.installed or () for each in cell.targets if each.outcome == "passed"}
-    tested = {project_of(x.name) for x in record.files if ran.keys() & (x.installed_by or ())}
+    ran = {t.family: t.installed or () for t in cell.targets if t.outcome == "passed"}
+    tested = {project_of(f.name) for f in record.files if ran.keys() & (f.installed_by or ())}
     staged = {project_of(file.name) for manifest in cell.manifests for file in manifest.files}
     untested = (tested & staged) - {project_of(name) for names in ran.values() for name in names}
     if names := words.some(sorted(untested)):
@@ -73,11 +73,12 @@ def _by_kind(manifests: Sequence[Manifest]) -> _Files:
 
 def _losses(was: _Files, now: _Files) -> Iterator[str]:
     projects = {project for project, is_wheel, _ in now if is_wheel}
-    lost = sorted({x for x, is_wheel, _ in was if is_wheel} - projects)
-    if lost := lost or sorted({x for x, _, _ in was} - {x for x, _, _ in now}):
+    lost = sorted({project for project, is_wheel, _ in was if is_wheel} - projects)
+    if lost := lost or sorted({name for name, _, _ in was} - {project for project, _, _ in now}):
         yield f"The build has no wheel of {words.some(lost)}, which its last release has."
     if all(file.gpu_code is not None for file in now.values()):
-        old, new = ({x for file in y.values() for x in file.gpu_code or ()} for y in (was, now))
+        old = {arch for file in was.values() for arch in file.gpu_code or ()}
+        new = {arch for file in now.values() for arch in file.gpu_code or ()}
         # Unread code names no architecture, so it is missed only if no code is left.
         if lost := list(in_order(old - new - ({UNREAD_CUDA, UNREAD_ROCM} if new else set()))):
             has = words.some(in_order(new), 30) or "none"

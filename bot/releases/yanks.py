@@ -86,10 +86,10 @@ def yank_in_store(
     others = [where for where in destinations if where != destination]
     if yanked:
         notes, why = _spared_notes(destination, found), _hold(receipts, decision)
-        places = {ChannelStore(each.repository, each.channel, destination) for each in receipts}
+        places = {ChannelStore(r.repository, r.channel, destination) for r in receipts}
         try:
             # A yank's reason is public.
-            add_decisions(destination, [record_of(x, "hold", why) for x in places], cipher=None)
+            add_decisions(destination, [record_of(at, "hold", why) for at in places], cipher=None)
         except Refused as error:
             notes.append(f"{error} Until then nothing is promoted. Then hold the channel.")
         receipts = _find_again(destination, receipts, names, renames)
@@ -129,7 +129,7 @@ async def set_yanked(
         destination, found = await _find(context, repository, policy, names, known)
         notes = await context.blocking(_spared_notes, destination, found) if yanked else []
     except BadInput as error:
-        if yanked and names.isdigit() and any(x.known_good for x in policy.channels.values()):
+        if yanked and names.isdigit() and any(c.known_good for c in policy.channels.values()):
             advice = "To take a run that has none out of the known-good indexes, discard it."
             raise BadInput(f"{error} {advice}") from None
         raise
@@ -140,22 +140,20 @@ async def set_yanked(
         held = await holds.hold(context, repository, name, _hold(known, decision))
         message = [f"{error} Channel {name} is on hold. Repeat the yank.", *held.warnings]
         raise Unavailable(" ".join(message)) from error
-    receipts, by_id = [begun.receipt for begun in found], {each.id: each for each in known}
-    channels = {
-        x for receipt in receipts for x in present_names(policy, receipt.channel, destination.store)
-    }
+    receipts, by_id = [begun.receipt for begun in found], {p.id: p for p in known}
+    renames = partial(present_names, policy)
+    channels = {name for r in receipts for name in renames(r.channel, destination.store)}
     if yanked:
         why, ids = _hold(receipts, decision), [receipt.id for receipt in receipts]
         for name in sorted(channels):
             notes += (await holds.hold(context, repository, name, why, ids)).warnings
-        renames = partial(present_names, policy)
         receipts = await context.blocking(_find_again, destination, receipts, names, renames)
     else:
         drafts = (begun.receipt for begun in found if not begun.finished)
         faults = {receipt.id: await _why_not_finish(context, receipt, by_id) for receipt in drafts}
         receipts, notes = _restorable(receipts, faults, names)
-        before = (policy.channels[x] for name in channels for x in policy.upstream(name))
-        await context.blocking(refuse_if_yanked_upstream, [x.destination for x in before], receipts)
+        before = (policy.channels[source] for name in channels for source in policy.upstream(name))
+        await context.blocking(refuse_if_yanked_upstream, [c.destination for c in before], receipts)
     onward = {
         name: channel.destination
         for name, channel in policy.channels.items()
@@ -168,7 +166,7 @@ async def set_yanked(
         await copy_yank(context, by_id[record.receipt_id], Decision.of(record) if yanked else None)
     changed = onward | dict.fromkeys(channels, destination)
     wakes = [
-        Wake(ReleaseKey(x.store), reconciling(repository, name)) for name, x in changed.items()
+        Wake(ReleaseKey(to.store), reconciling(repository, name)) for name, to in changed.items()
     ]
     for channel, run_id in sorted({(receipt.channel, receipt.run_id) for receipt in receipts}):
         name = present_names(policy, channel, destination.store)[-1]
@@ -271,7 +269,7 @@ def _split(names: str) -> list[str]:
 
 
 def _hold(yanked: Sequence[Receipt | Promotion], yank: Decision) -> Decision:
-    return yank.replace(reason=f"Yanked {words.some(each.id for each in yanked)}: {yank.reason}")
+    return yank.replace(reason=f"Yanked {words.some(r.id for r in yanked)}: {yank.reason}")
 
 
 async def _in_database(context: Context, repository: str, name: str) -> list[Promotion]:
@@ -300,9 +298,9 @@ async def _find(
         build = await context.db.builds.get(known[0].build_id)
         frozen = await policies.frozen_terms(context.db, build)
         stores = {store: stores.get(store) or frozen.channel.destination}
-        for receipt in filter(None, (each.receipt for each in known if each.store == store)):
+        for receipt in filter(None, (p.receipt for p in known if p.store == store)):
             await context.blocking(back_up_if_unreadable, open_store(stores[store].home), receipt)
-    allowed = [each for store, each in stores.items() if context.may_write(repository, store)]
+    allowed = [where for store, where in stores.items() if context.may_write(repository, store)]
     renames = partial(present_names, policy)
     destination, found = await context.blocking(find_publications, allowed, _split(names), renames)
     for receipt in (begun.receipt for begun in found):

@@ -76,7 +76,7 @@ class Constraint(NamedTuple):
 
     def unmet(self, others: Iterable["Constraint"]) -> "Constraint":
         """Narrow this constraint to the platforms and Pythons where nothing installed meets it."""
-        installed = (x for x in others if x.installed and x.project == self.project)
+        installed = (other for other in others if other.installed and other.project == self.project)
         met = (x.where for x in installed if not _are_disjoint(self.specifier, x.specifier))
         return self._replace(where=self.where.difference(*met))
 
@@ -99,10 +99,10 @@ def kept_cell(files: Mapping[str, Declared]) -> KeptCell:
 def _pairs(requires: Iterable[Requirement]) -> tuple[tuple[str, str], ...]:
     """Turn requirements into (project, specifier) pairs. A URL pins its file name's version."""
     found = set()
-    for each in requires:
-        version = Link(each.url).version if each.url else None
-        specifier = f"=={version}" if version else str(each.specifier)
-        found.add((canonicalize_name(each.name), specifier))
+    for required in requires:
+        version = Link(required.url).version if required.url else None
+        specifier = f"=={version}" if version else str(required.specifier)
+        found.add((canonicalize_name(required.name), specifier))
     return tuple(sorted(found))
 
 
@@ -130,11 +130,11 @@ class Index:
         modes = [_Mode(pre, sdists, among) for pre, sdists in product((True, False), repeat=2)]
         found, asked = set[str](), set[Constraint]()
         for cell in cells:
-            own = [x for file in cell for x in _constraints_of(file, among)]
-            installed = [x for x in own if x.installed]
-            wanted = [x for x in own if not x.installed and self.files_of(x.project)]
-            unmet = [left for x in wanted if (left := x.unmet(installed)).where]
-            asked.update(unmet, (x for x in wanted if not _is_pin(x.specifier)))
+            own = [constraint for file in cell for constraint in _constraints_of(file, among)]
+            installed = [constraint for constraint in own if constraint.installed]
+            wanted = [c for c in own if not c.installed and self.files_of(c.project)]
+            unmet = [left for need in wanted if (left := need.unmet(installed)).where]
+            asked.update(unmet, (need for need in wanted if not _is_pin(need.specifier)))
             if not unmet:
                 continue
             for mode in modes:
@@ -142,21 +142,19 @@ class Index:
                     found |= self._all_usable(unmet)
                     break
                 found |= resolved
-        for each, mode in product((x for x in asked if x.project in at_stake), modes):
-            found.update(self._highest(each, mode))
+        for need, mode in product((need for need in asked if need.project in at_stake), modes):
+            found.update(self._highest(need, mode))
         return found
 
     def _meeting(self, project: str, text: str) -> Iterator[Candidate]:
-        specifier = SpecifierSet(text)
-        return (
-            x for x in self.files_of(project) if specifier.contains(x.version, prereleases=True)
-        )
+        specifier, files = SpecifierSet(text), self.files_of(project)
+        return (file for file in files if specifier.contains(file.version, prereleases=True))
 
     def _highest(self, asked: Constraint, mode: "_Mode") -> Iterator[str]:
         """Yield the highest match's key for each platform and Python, or all keys for a pin."""
         left, meeting = asked.where, self._meeting(asked.project, asked.specifier)
         for _, equals in groupby(filter(mode.allows, meeting), lambda file: file.rank):
-            files = list(filter(None, (self.verified(x) for x in equals if left & mode.serves(x))))
+            files = list(filter(None, (self.verified(f) for f in equals if left & mode.serves(f))))
             yield from (file.key for file in files)
             if not _is_pin(asked.specifier):
                 left = left.difference(*map(mode.serves, files))
@@ -171,7 +169,7 @@ class Index:
         Returns the files' keys. It never backtracks, and returns None where pip would have to.
         """
         known, keys = list(own), set()
-        queue = sorted(unmet, key=lambda each: not _is_pin(each.specifier))
+        queue = sorted(unmet, key=lambda need: not _is_pin(need.specifier))
         for number, asked in enumerate(queue):
             left, blocked = asked.unmet(known).where, Machines()
             if not left:
@@ -179,7 +177,7 @@ class Index:
             meeting = list(self._meeting(asked.project, asked.specifier))
             if number >= len(unmet) and self.files_of(asked.project) and not meeting:
                 return None
-            for listed in sorted(meeting, key=lambda x: not (x.offered and mode.allows(x))):
+            for listed in sorted(meeting, key=lambda f: not (f.offered and mode.allows(f))):
                 if not (listed.offered and mode.allows(listed)) and left & blocked:
                     return None  # pip falls back on such a file only if no other matches.
                 if not (left & mode.serves(listed) and (file := self.verified(listed))):
@@ -187,7 +185,7 @@ class Index:
                 where = left & mode.serves(file)
                 version = Constraint(asked.project, f"==={file.version}", where, installed=True)
                 requires = [Constraint(*required, where) for required in _pairs(file.requires)]
-                if any(x.conflicts_with(y) for x in (version, *requires) for y in known):
+                if any(new.conflicts_with(old) for new in (version, *requires) for old in known):
                     blocked |= where
                     continue
                 keys.add(file.key)
@@ -204,7 +202,8 @@ class Index:
         asked = {(asked.project, asked.specifier) for asked in unmet}
         while asked := asked - seen:
             seen |= asked
-            files = list(filter(None, (self.verified(x) for y in asked for x in self._meeting(*y))))
+            meeting = (file for pair in asked for file in self._meeting(*pair))
+            files = list(filter(None, map(self.verified, meeting)))
             keys.update(file.key for file in files)
             asked = {required for file in files for required in _pairs(file.requires)}
         return keys

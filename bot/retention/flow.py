@@ -80,9 +80,9 @@ async def promote_then_run_retention(
     messages: Messages,
 ) -> float | None:
     """Process a release store's promotions, and then one step of retention, in one work item."""
-    for each in await context.db.notes.all(PASSES, key.store):
-        if each.writing:
-            await advance(context, key.store, each.repository, each.channel)
+    for last in await context.db.notes.all(PASSES, key.store):
+        if last.writing:
+            await advance(context, key.store, last.repository, last.channel)
     try:
         pause = await promote(context, key, messages, take_over=_finish_removal)
     except Exception:
@@ -182,8 +182,8 @@ class _RemovalStep:
         # A fenced removal may be another channel's, so finish it without removing further cells.
         newest |= {release.id: set(release.targets) for release in releases if release.id in fenced}
         passed = {*state.visited, *await self._being_copied_onward()}
-        begun = [x.id for x in ours if is_removing(x) or (x.removal and x.id in state.writing)]
-        ids = list(dict.fromkeys(fenced + begun + [x.id for x in due if x.id not in passed]))
+        begun = [r.id for r in ours if is_removing(r) or (r.removal and r.id in state.writing)]
+        ids = list(dict.fromkeys(fenced + begun + [r.id for r in due if r.id not in passed]))
         batch = ids[: max(REMOVE_BATCH, len({*fenced, *begun}))]
         if batch:
             removal = Removal(at=context.now(), release_days=report.release_days)
@@ -251,26 +251,26 @@ class _RemovalStep:
         """
         context, store = self.context, open_store(self.destination.home)
         listed = await context.blocking(list_promotions, store)
-        known = {each.id: each for each in await self.db.notes.all(SUMMARIES, self.place.store)}
+        known = {s.id: s for s in await self.db.notes.all(SUMMARIES, self.place.store)}
         unread = sorted(x for x in listed if x not in known or known[x].finished != listed[x])
         # A draft's files may have landed since, and a removal may have gone on.
-        changing = (x for x in known.values() if is_removing(x) or not (x.finished or x.is_gone))
-        ids = {*unread[:READ_BATCH], *writing, *(each.id for each in changing)} & listed.keys()
+        changing = (s for s in known.values() if is_removing(s) or not (s.finished or s.is_gone))
+        ids = {*unread[:READ_BATCH], *writing, *(s.id for s in changing)} & listed.keys()
         read = await self._record(await context.blocking(survey.read_or_refuse, store, sorted(ids)))
         known |= {summary.id: summary for summary in read}
-        return None if len(unread) > READ_BATCH else [known[each] for each in listed]
+        return None if len(unread) > READ_BATCH else [known[id_] for id_ in listed]
 
     async def _record(self, found: list[Publication]) -> list[ReleaseSummary]:
         """Copy these promotions' removals to the database, and store their summaries."""
         records, where = self.db.promotions, self.destination
-        await forget_links(self.db, where, removed_files((each.receipt for each in found), where))
-        for receipt in (each.receipt for each in found if each.finished and each.receipt.removal):
+        await forget_links(self.db, where, removed_files((begun.receipt for begun in found), where))
+        for receipt in (p.receipt for p in found if p.finished and p.receipt.removal):
             known = await records.first(id=receipt.id, state="released")
             if known and known.receipt != (copy := receipt.replace(repository=known.repository)):
                 build = await self.db.builds.first(id=known.build_id)
                 wakes = announcements(build, urgent=False) if build else []
                 await records.set(known.id, *wakes, receipt=copy)
-        summaries = await self.context.blocking(lambda: [survey.summarise(where, x) for x in found])
+        summaries = await self.context.blocking(lambda: [survey.summarise(where, p) for p in found])
 
         def remember(tx: Transaction) -> None:
             for release in summaries:
@@ -284,7 +284,7 @@ class _RemovalStep:
         place = self.place
         rows = await self.db.promotions.columns("id", store=place.store, channel=place.channel)
         named = rules.of_channel(releases, place.channel, {row.id for row in rows})
-        last = {x.channel: x.id for x in sorted(named, key=lambda x: (x.finished, x.at))}
+        last = {r.channel: r.id for r in sorted(named, key=lambda r: (r.finished, r.at))}
         for name in last.keys() - {place.channel}:
             if not await is_surely_renamed(self.context, place, last[name]):
                 named = [release for release in named if release.channel != name]
@@ -308,7 +308,7 @@ class _RemovalStep:
 
     def _sites(self) -> list[Site]:
         """List the known-good indexes that may link to this store's files."""
-        return [x for x in sites_of(self.policy) if x.channel.release == self.place.store]
+        return [site for site in sites_of(self.policy) if site.channel.release == self.place.store]
 
     async def _needed_files(self) -> NeededFiles:
         """Collect what waiting promotions include, and what they or known-good builds require."""
@@ -331,7 +331,7 @@ class _RemovalStep:
 
 
 def _report_with(report: RetentionReport, plan: RemovalPlan) -> RetentionReport:
-    ids = [each.receipt.id for each in plan.marked if is_removing(each.receipt)]
+    ids = [begun.receipt.id for begun in plan.marked if is_removing(begun.receipt)]
     names = (*report.names, *sorted({name_of(key) for key in plan.deleted}))
     return report.replace(
         releases=(*report.releases, *ids),

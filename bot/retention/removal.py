@@ -54,7 +54,7 @@ def plan_removal(
     store = open_store(destination.home)
     stored = survey.read_or_refuse(store, ids)
     old = [begun.receipt for begun in stored]
-    files = [(k, file) for each in old for k, (_, file) in placed_files(each, destination).items()]
+    files = [(k, file) for r in old for k, (_, file) in placed_files(r, destination).items()]
     known = catalog.holders_of(store, destination, [file.name for _, file in files])
     holders: dict[str, Holders] = {}
     for key, file in files:
@@ -62,7 +62,7 @@ def plan_removal(
         holders[key] = holders.get(key, known.get(key, own)) | own
     kept = [release for release in releases if release.id not in ids]
     resolver = survey.Resolver(
-        destination, releases, [x for x in holders if not holders[x].removed]
+        destination, releases, [key for key in holders if not holders[key].removed]
     )
     required = resolver.required(needed.cells.union(*(release.cells for release in kept)))
     fates = rules.select(
@@ -77,8 +77,8 @@ def plan_removal(
     hashes, keys = {(key, file.sha256) for key, file in files}, sorted(fates.deleted)
     fates.deleted -= {*compress(keys, in_parallel(partial(_is_foreign, store, hashes), keys))}
     marked = [
-        replace(each, receipt=rules.with_removal(each.receipt, destination, fates, newest, begun))
-        for each in stored
+        replace(found, receipt=rules.with_removal(found.receipt, destination, fates, newest, begun))
+        for found in stored
     ]
     deleted = fates.deleted - removed_files(filterfalse(is_removing, old), destination)
     sizes = {key: file.size for key, file in files if key in deleted}
@@ -109,11 +109,11 @@ def remove(plan: RemovalPlan, fence: Fence) -> list[Publication]:
         for keys in filter(None, (hidden, wave, sidecars)):
             store.delete(keys)
 
-    def finish(each: Publication) -> Publication:
-        if (removal := each.receipt.removal) and not removal.finished:
-            receipt = each.receipt.replace(removal=removal.replace(finished=True))
-            RemovalMarks.of(each := Publication(receipt, each.finished)).write(store)
-        return each
+    def finish(begun: Publication) -> Publication:
+        if (removal := begun.receipt.removal) and not removal.finished:
+            receipt = begun.receipt.replace(removal=removal.replace(finished=True))
+            RemovalMarks.of(begun := Publication(receipt, begun.finished)).write(store)
+        return begun
 
     return list(map(finish, plan.marked))
 

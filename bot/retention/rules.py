@@ -100,7 +100,7 @@ def of_channel(
     own = [release for release in releases if release.channel == channel]
     first = min((release.at for release in own), default=None)
     beside = {release.channel for release in releases if first and release.at >= first}
-    return own + [x for x in releases if x.id in inherited and x.channel not in beside]
+    return own + [r for r in releases if r.id in inherited and r.channel not in beside]
 
 
 def newest_targets(
@@ -112,11 +112,11 @@ def newest_targets(
     """
     newest: dict[tuple[str, bool], str] = {}
     finished = (release for release in releases if release.finished)
-    for each in sorted(finished, key=lambda each: (each.run_id, each.at, each.id)):
-        for target in each.targets:
-            newest[target, False] = each.id
-            if each.id not in yanked:
-                newest[target, True] = each.id
+    for summary in sorted(finished, key=lambda release: (release.run_id, release.at, release.id)):
+        for target in summary.targets:
+            newest[target, False] = summary.id
+            if summary.id not in yanked:
+                newest[target, True] = summary.id
     found: dict[str, set[str]] = defaultdict(set)
     for (target, _), release in newest.items():
         found[release].add(target)
@@ -134,12 +134,12 @@ def due_releases(
     The newest come first, since they may depend on files of older ones.
     """
 
-    def is_due(each: ReleaseSummary) -> bool:
-        if each.is_gone or each.at >= before or not (each.finished or each.id in yanked):
+    def is_due(old: ReleaseSummary) -> bool:
+        if old.is_gone or old.at >= before or not (old.finished or old.id in yanked):
             return False
-        return each.removal is not None or not newest.get(each.id, set()).issuperset(each.targets)
+        return old.removal is not None or not newest.get(old.id, set()).issuperset(old.targets)
 
-    return sorted(filter(is_due, releases), key=lambda each: (each.at, each.id), reverse=True)
+    return sorted(filter(is_due, releases), key=lambda r: (r.at, r.id), reverse=True)
 
 
 def select(
@@ -160,7 +160,7 @@ def select(
     """
     marked = {key for key, held in holders.items() if held.removed}
     unmarked = holders.keys() - marked
-    newest_cells = (cell for each in old for cell in each.cells if is_newest(each, cell, newest))
+    newest_cells = (cell for r in old for cell in r.cells if is_newest(r, cell, newest))
     current = unmarked & {key for cell in newest_cells for key in keys_of(cell, destination)}
     needed, added = set[str](), current | (required & unmarked)
     while added:

@@ -75,7 +75,7 @@ def files_needed_by(builds: Iterable[Mapping[str, str]], names: set[str]) -> Nee
             log.warning("staged build unread, so all that it may need stays", error=str(error))
             needed.unreadable.append(set(map(project_of, build)))
         else:
-            files = {name: each for name, each in zip(build, found, strict=True) if each}
+            files = {name: meta for name, meta in zip(build, found, strict=True) if meta}
             needed.cells.add(kept_cell(files))
     return needed
 
@@ -83,7 +83,7 @@ def files_needed_by(builds: Iterable[Mapping[str, str]], names: set[str]) -> Nee
 def read_declared(store: Store, keys: Collection[str]) -> dict[str, Declared]:
     """Read each file's requirements, by key. Files with lost or damaged metadata are left out."""
     found = zip(keys, in_parallel(lambda key: _declared(store, key), keys), strict=True)
-    return {key: each for key, each in found if each}
+    return {key: declared for key, declared in found if declared}
 
 
 def _declared(store: Store, key: str) -> Declared | None:
@@ -125,7 +125,7 @@ class Resolver:
     def required(self, cells: Collection[KeptCell]) -> set[str]:
         projects = {project_of(name_of(key)) for key in self._at_stake}
         keys = (key for files in self._files.values() for key in files if key.endswith(".whl"))
-        platforms = frozenset(x for key in keys for x in key[:-4].rpartition("-")[2].split("."))
+        platforms = frozenset(tag for key in keys for tag in key[:-4].rpartition("-")[2].split("."))
         found: set[str] = set()
         for name in {self._index_of(key) for key in self._at_stake}:
             index = Index(partial(self._files_of, name), self._verified, platforms)
@@ -134,7 +134,7 @@ class Resolver:
 
     def required_by(self, keys: Collection[str]) -> set[str]:
         declared = read_declared(self._store, keys).items()
-        return self.required({kept_cell({name_of(key): each}) for key, each in declared})
+        return self.required({kept_cell({name_of(key): metadata}) for key, metadata in declared})
 
     @cached_property
     def _files(self) -> dict[str, dict[str, tuple[str, bool]]]:
@@ -142,7 +142,7 @@ class Resolver:
         files: dict[str, dict[str, tuple[str, bool]]] = defaultdict(dict)
         for key in self._at_stake:  # A file that two removed releases shared is in no summary.
             files[project_of(name_of(key))][key] = "", False
-        for release in sorted(self._releases, key=lambda each: each.finished):
+        for release in sorted(self._releases, key=lambda release: release.finished):
             for key, python in release.files.items():
                 files[project_of(name_of(key))][key] = python, release.finished
         return files
@@ -157,7 +157,7 @@ class Resolver:
             for key, (python, done) in self._files.get(project, {}).items()
             if self._index_of(key) == index and (name := parse_name(name_of(key)))
         ]
-        return sorted(found, key=lambda each: each.rank, reverse=True)
+        return sorted(found, key=lambda file: file.rank, reverse=True)
 
     def _verify(self, file: Candidate) -> Candidate | None:
         if (wheel := stored_wheel(self._store, file.key)) is None:

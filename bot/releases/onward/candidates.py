@@ -15,7 +15,7 @@ def in_suite(policy: Policy, channel: Channel, cell: Cell) -> bool:
     """Tell if the channel's test suite must run on this cell. True if `suite_python` is unset."""
     if not channel.suite_python:
         return True
-    platforms = {each for name in channel.workflows for each in policy.workflows[name].platforms}
+    platforms = {p for name in channel.workflows for p in policy.workflows[name].platforms}
     return cell.python == channel.suite_python and cell.platform in platforms
 
 
@@ -39,12 +39,12 @@ def uncovered(
             is_tied = same_run and leader.platform == cell.platform
         else:
             is_tied = same_run or cell.commit is not None
-        passed = {x.family for x in (*leader.targets, *cell.targets) if x.outcome == "passed"}
+        passed = {t.family for t in (*leader.targets, *cell.targets) if t.outcome == "passed"}
         families = plan_cell(policy, channel, Cell.of(cell)).families
         return is_tied and _is_same_source(leader, cell) and passed.issuperset(families)
 
-    others = (each for each in cells if not in_suite(policy, channel, Cell.of(each)))
-    return [Cell.of(cell) for cell in others if not any(stands_for(x, cell) for x in tested)]
+    others = (cell for cell in cells if not in_suite(policy, channel, Cell.of(cell)))
+    return [Cell.of(cell) for cell in others if not any(stands_for(one, cell) for one in tested)]
 
 
 def _is_same_source(one: CellRecord, other: CellRecord) -> bool:
@@ -60,4 +60,4 @@ def _is_same_source(one: CellRecord, other: CellRecord) -> bool:
 
 def _versions(cell: CellRecord) -> dict[str, Version]:
     names = filter(None, (parse_name(file.name) for file in cell.files))
-    return {each.project: each.version for each in names}
+    return {name.project: name.version for name in names}

@@ -34,16 +34,16 @@ async def suite_of_candidate(
     Returns None if `source` must pass a suite itself, and a Stop if it must wait or is refused.
     """
     policy, channel = current.policy, current.policy.channels[name]
-    if own := [each for each in source.cells if in_suite(policy, channel, Cell.of(each))]:
-        left = words.some(each.label for each in uncovered(policy, channel, source.cells, own))
+    if own := [cell for cell in source.cells if in_suite(policy, channel, Cell.of(cell))]:
+        left = words.some(cell.label for cell in uncovered(policy, channel, source.cells, own))
         fault = f"The suite tests no cell with the ref, commit, versions and families of {left}."
         return refused(fault) if left else None
     names = filter(None, (parse_name(file.name) for file in source.files))
     versions = {version_key(parsed.version) for parsed in names}
     for promotion, receipt in await _releases(context, current, name, versions):
-        passed = {Cell.of(each) for each in receipt.suite.cells} if receipt.suite else ()
-        tested = [each for each in receipt.cells if Cell.of(each) in passed]
-        tested = [each for each in tested if in_suite(policy, channel, Cell.of(each))]
+        passed = {Cell.of(cell) for cell in receipt.suite.cells} if receipt.suite else ()
+        tested = [cell for cell in receipt.cells if Cell.of(cell) in passed]
+        tested = [cell for cell in tested if in_suite(policy, channel, Cell.of(cell))]
         same_run = receipt.run_id == source.run_id
         fits = not uncovered(policy, channel, source.cells, tested, same_run=same_run)
         if fits and receipt.suite and not await stopped(context, current, promotion):
@@ -84,7 +84,7 @@ async def with_originals(
     hashes = {sha for cell in cells for m in cell.manifests for sha in m.rewrites.values()}
     releases, records = await _releases(context, current, name, hashes), []
     for cell, record in zip(cells, receipt.cells, strict=True):
-        label, read = cell.cell.label, {x for m in cell.manifests for x in m.rewrites.items()}
+        label, read = cell.cell.label, {pair for m in cell.manifests for pair in m.rewrites.items()}
         if not read:
             return refused(f"{label} rewrites no release of {name}. Stage it with --rewrites.")
         holders = (
@@ -131,12 +131,12 @@ async def original_stopped(context: Context, current: InForce, receipt: Receipt)
     ids = [cell.rewritten_from for cell in receipt.cells if cell.rewritten_from]
     if receipt.origins or not ids:
         return None
-    for each in await context.db.promotions.find(id=ids):
-        assert each.receipt
-        store = current.policy.channels[each.channel].destination
-        stop = await stopped(context, current, each)
-        if stop := stop or await context.blocking(yanked_with_another, each.receipt, store):
-            details = (f"It rewrites {each.id}.", *stop.details)
+    for original in await context.db.promotions.find(id=ids):
+        assert original.receipt
+        store = current.policy.channels[original.channel].destination
+        stop = await stopped(context, current, original)
+        if stop := stop or await context.blocking(yanked_with_another, original.receipt, store):
+            details = (f"It rewrites {original.id}.", *stop.details)
             return Stop("held", details) if stop.state == "held" else refused(*details)
     return None
 

@@ -14,10 +14,10 @@ from bot.wheels.receipt import CellRecord, ReleasedFile
 def with_families(cell: CellRecord, own: Collection[str], terms: Terms) -> CellRecord:
     """Return a released cell reduced to the families in `own`: their targets and needed files."""
     origin = terms.origin.destination
-    if not (others := [each.family for each in cell.targets if each.family not in own]):
+    if not (others := [target.family for target in cell.targets if target.family not in own]):
         return cell
     if origin.per_family:
-        indexes = {origin.index(Cell.of(cell).values | {"family": each}) for each in others}
+        indexes = {origin.index(Cell.of(cell).values | {"family": family}) for family in others}
         places = ((file, origin.locate(file.url)) for file in cell.files)
         cell = cell.replace(files=tuple(f for f, at in places if not (at and at[0] in indexes)))
     elif any(file.extras is None for file in cell.files):
@@ -26,10 +26,10 @@ def with_families(cell: CellRecord, own: Collection[str], terms: Terms) -> CellR
         cell = _without_device_wheels(cell, own, others, terms)
 
     def proven(file: ReleasedFile) -> ReleasedFile:
-        families = file.installed_by and tuple(each for each in file.installed_by if each in own)
+        families = file.installed_by and tuple(name for name in file.installed_by if name in own)
         return file.replace(installed_by=families)
 
-    targets = tuple(each for each in cell.targets if each.family in own)
+    targets = tuple(target for target in cell.targets if target.family in own)
     return cell.replace(targets=targets, files=tuple(map(proven, cell.files)))
 
 
@@ -51,9 +51,9 @@ def _without_device_wheels(
         A project counts as named after a family if it ends in the family's name or a device's.
         """
         extras = extras_of(families)
-        names = (name for each in families for name in (each, *devices.get(each, ())))
+        names = (name for family in families for name in (family, *devices.get(family, ())))
         endings = tuple(f"-{canonicalize_name(name)}" for name in names)
-        named = {each for each in projects.values() if each.endswith(endings)}
+        named = {project for project in projects.values() if project.endswith(endings)}
         return named.union(*(brought for extra, brought in brings if extra in extras))
 
     left = projects_of(others) - projects_of(own) - packages

@@ -28,7 +28,7 @@ def judge_receipt(terms: Terms, receipt: Receipt, origin: Destination) -> Verdic
         cells.append(
             CellVerdict(
                 **Cell.of(record).fields,
-                builds=tuple(BuildResult(outcome="passed", manifest=each) for each in manifests),
+                builds=tuple(BuildResult(outcome="passed", manifest=m) for m in manifests),
                 targets=tuple(Target(family=t.family, outcome=t.outcome) for t in record.targets),
                 reasons=(*_reasons(terms, record), *(() if manifests else [_MISPLACED])),
             )
@@ -45,7 +45,7 @@ def _reasons(terms: Terms, record: CellRecord) -> Iterator[Reason]:
     if not (expected and listed and channel_has(terms.policy, channel, cell.ref)):
         yield Reason(code=Code.NO_CELLS, message=f"The channel has no cell {cell.label}.")
         return
-    outcomes = {each.family: each.outcome for each in record.targets}
+    outcomes = {target.family: target.outcome for target in record.targets}
     for family in expected:
         if family not in outcomes:
             message = f"The release does not hold {family}, which is a target of the channel."

@@ -61,10 +61,10 @@ def soaked_at(channel: Channel, released_at: datetime) -> datetime | None:
 def newest_of_cells(releases: Iterable[Promotion]) -> Iterator[Promotion]:
     """Yield each release that is the newest for at least one cell. Pass them newest first."""
     seen: set[Cell] = set()
-    for each in releases:
-        if not seen.issuperset(each.cells):
-            yield each
-        seen.update(each.cells)
+    for release in releases:
+        if not seen.issuperset(release.cells):
+            yield release
+        seen.update(release.cells)
 
 
 def own_families(receipt: Receipt, terms: Terms, draft: Receipt | None = None) -> Receipt:
@@ -72,11 +72,11 @@ def own_families(receipt: Receipt, terms: Terms, draft: Receipt | None = None) -
 
     If the promotion has begun, the families in its `draft` receipt are kept too.
     """
-    begun = {Cell.of(each): each.targets for each in draft.cells} if draft else {}
+    begun = {Cell.of(cell): cell.targets for cell in draft.cells} if draft else {}
 
     def narrowed(cell: CellRecord) -> CellRecord:
         own = {*terms.expect(Cell.of(cell)).families, *(terms.channel.test or ())}
-        own.update(each.family for each in begun.get(Cell.of(cell), ()))
+        own.update(target.family for target in begun.get(Cell.of(cell), ()))
         return with_families(cell, own, terms)
 
     return receipt.replace(cells=tuple(map(narrowed, receipt.cells)))
@@ -89,8 +89,8 @@ def is_same_release(one: Receipt, other: Receipt) -> bool:
         return [
             (
                 Cell.of(cell),
-                {(each.family, each.outcome) for each in cell.targets},
-                {(each.name, each.sha256, each.kept) for each in cell.files},
+                {(target.family, target.outcome) for target in cell.targets},
+                {(file.name, file.sha256, file.kept) for file in cell.files},
             )
             for cell in receipt.cells
         ]
@@ -124,7 +124,7 @@ def suite_record(suite: Build, cells: Sequence[CellVerdict], terms: Terms) -> Su
         run_id=suite.run.id,
         run_url=suite.run.url,
         run_attempt=suite.run.attempt,
-        cells=tuple(cell_record(each, terms).replace(files=()) for each in cells),
+        cells=tuple(cell_record(cell, terms).replace(files=()) for cell in cells),
         retries=suite.retries,
     )
 

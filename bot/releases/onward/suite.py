@@ -30,7 +30,7 @@ _RESOLVED_LATE = ("id", "channel", "head_repository", "head_sha")
 async def tested_by(db: Database, suite: Build) -> list[Promotion]:
     """Return the onward promotions whose files the run `suite` tests."""
     found = await db.promotions.of_run(suite.repository, suite.released[0].run_id)
-    return [each for each in found if each.suite_id == suite.id]
+    return [promotion for promotion in found if promotion.suite_id == suite.id]
 
 
 async def choose_suites(
@@ -50,7 +50,7 @@ async def choose_suites(
         """
         if (suite := await context.db.builds.first(id=suite_id)) is None:
             return False
-        tested = {each for each in cells if in_suite(current.policy, channel, each)}
+        tested = {cell for cell in cells if in_suite(current.policy, channel, cell)}
         if suite.error or not tested.issubset(suite.cells):
             return True
         if suite.state != "finished" or not suite.run_id:
@@ -59,15 +59,15 @@ async def choose_suites(
         return run is None or suite.policy_sha256 != current.sha256
 
     lacking: dict[str | None, Promotion] = {}
-    for each in (each for each in promotions if each.state in DISCARDABLE):
-        stuck = each.state in ("refused", "expired", "testing")
-        planned = await context.db.builds.count(id=each.suite_id)
-        if not planned or (stuck and await is_unusable(each.suite_id, each.cells)):
-            lacking[each.source_id] = each
+    for promotion in (promotion for promotion in promotions if promotion.state in DISCARDABLE):
+        stuck = promotion.state in ("refused", "expired", "testing")
+        planned = await context.db.builds.count(id=promotion.suite_id)
+        if not planned or (stuck and await is_unusable(promotion.suite_id, promotion.cells)):
+            lacking[promotion.source_id] = promotion
     chosen: dict[str, str] = {}
-    receipts = (each for each in sources if each.id in lacking)
+    receipts = (receipt for receipt in sources if receipt.id in lacking)
     for group in _groups(current.policy, promotions[0].channel, receipts):
-        ids = [lacking[each.id].id for each in group]
+        ids = [lacking[receipt.id].id for receipt in group]
         suite_id = build_id_of(*ids, "suite")
         cells = [cell for receipt in group for cell in lacking[receipt.id].cells]
         while await is_unusable(suite_id, cells):
@@ -85,7 +85,7 @@ def _groups(policy: Policy, name: str, receipts: Iterable[Receipt]) -> list[list
     stand_ins = dict.fromkeys(
         (*_RESOLVED_LATE, *policy.variables_of(policy.channels[name])), "0" * 100
     )
-    for receipt in sorted(receipts, key=lambda each: each.id):
+    for receipt in sorted(receipts, key=lambda receipt: receipt.id):
         for group in groups:
             with suppress(BadInput):
                 _planned(policy, name, [*group, receipt], stand_ins)
@@ -104,11 +104,11 @@ async def plan_suite(context: Context, current: InForce, promotion: Promotion) -
     policy, repository, name = current.policy, current.repository, promotion.channel
     assert promotion.suite_id
     waiting = await context.db.promotions.of_run(repository, promotion.run_id, state=WAITING)
-    ids = {x.source_id or "" for x in (promotion, *waiting) if x.suite_id == promotion.suite_id}
+    ids = {p.source_id or "" for p in (promotion, *waiting) if p.suite_id == promotion.suite_id}
     channel, branch = policy.channels[name].as_suite, current.info.default_branch
     origin = policy.channels[channel.takes_from or ""].destination
     found = await context.blocking(read_publications, open_store(origin.home), origin, ids)
-    receipts = [each.receipt for each in found]
+    receipts = [begun.receipt for begun in found]
     records = [
         (receipt, cell) for receipt in receipts for cell in _tested(policy, channel, receipt)
     ]
@@ -130,7 +130,7 @@ async def plan_suite(context: Context, current: InForce, promotion: Promotion) -
         created_at=context.now(),
         request=BuildRequest(trigger="suite", variables=resolved),
         cells=cells,
-        released=tuple(each for pair in records for each in manifests_of(*pair, origin)),
+        released=tuple(manifest for pair in records for manifest in manifests_of(*pair, origin)),
         dispatch=Dispatch(inputs=run.inputs),
         branch=branch,
         branch_sha=head,
@@ -138,7 +138,7 @@ async def plan_suite(context: Context, current: InForce, promotion: Promotion) -
 
 
 def _tested(policy: Policy, channel: Channel, receipt: Receipt) -> list[CellRecord]:
-    return [each for each in receipt.cells if in_suite(policy, channel, Cell.of(each))]
+    return [cell for cell in receipt.cells if in_suite(policy, channel, Cell.of(cell))]
 
 
 def _workflow_for(policy: Policy, channel: Channel, cells: Sequence[Cell]) -> str:
@@ -156,7 +156,7 @@ def _planned(
 ) -> PlannedRun:
     """Plan one workflow run that tests all these releases. Raises BadInput if none can."""
     channel = policy.channels[name].as_suite
-    tested = {each.id: _tested(policy, channel, each) for each in receipts}
+    tested = {receipt.id: _tested(policy, channel, receipt) for receipt in receipts}
     records = {Cell.of(cell): (key, cell) for key, cells in tested.items() for cell in cells}
     if not all(tested.values()):
         raise BadInput("One of the releases has no cell that the suite tests. Promote again.")
@@ -165,7 +165,7 @@ def _planned(
     key = _workflow_for(policy, channel, list(records))
     workflow, url = policy.workflows[key], policy.channels[channel.takes_from or ""].release_url
     cells = [plan_cell(policy, channel, cell) for cell in records]
-    if idle := next((each for each in cells if not each.tested), None):
+    if idle := next((cell for cell in cells if not cell.tested), None):
         raise BadInput(f"The channel tests no family of {idle.label}. Check its `test`.")
     own = {x.cell: _values(*records[x.cell], x.tested, workflow, url or "") for x in cells}
     run = planned_run(policy, channel, key, cells, known, own=own)
@@ -184,7 +184,7 @@ def _values(
     family = {} if tested[1:] else {"family": tested[0]}
     values = {"receipt": receipt_id, "index_url": fill(url, Cell.of(record).values | family)}
     names = filter(None, (parse_name(file.name) for file in record.files))
-    versions = {version_placeholder(each.project): str(each.version) for each in names}
+    versions = {version_placeholder(name.project): str(name.version) for name in names}
     keys = [key for key in map(version_placeholder, workflow.packages) if key in versions]
     values |= {key: versions[key] for key in keys}
     if keys:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from bot.builds import policies
 from bot.builds.model import Build
@@ -73,14 +74,14 @@ async def promote_onward(
         raise BadInput(
             f"{to} takes the releases of channel {channel.takes_from}. {error}"
         ) from None
-    found = [each for each in found if _has_cells(current.policy, to, each.receipt)] or found
+    found = [source for source in found if _has_cells(current.policy, to, source.receipt)] or found
     going, refused = [], []
-    for each in found:
-        [new] = await _new(context, current, to, [each.receipt])
-        if why := await _why_refused(context, current, each, new):
+    for source in found:
+        [new] = await _new(context, current, to, [source.receipt])
+        if why := await _why_refused(context, current, source, new):
             refused.append(new.replace(state="refused", details=tuple(why[:3])))
         else:
-            going.append(each.receipt)
+            going.append(source.receipt)
     if not going:
         raise Refused(" ".join([f"{refused[0].source_id} cannot go to {to}.", *refused[0].details]))
     return await _queue(context, current, to, going, decision, dry_run=dry_run) + refused
@@ -115,7 +116,7 @@ async def _queue(
         rules.carrier_of(current.policy, current.sha256, *pair)
         for pair in zip(new, receipts, strict=True)
     ]
-    known = [await records.first(id=each.id) or each for each in new]
+    known = [await records.first(id=promotion.id) or promotion for promotion in new]
     suite_ids = await choose_suites(context, current, known, receipts)
 
     def queued(now: Promotion) -> Promotion:
@@ -129,12 +130,11 @@ async def _queue(
     def store(tx: Transaction) -> list[Promotion]:
         context.db.builds.add_in(tx, *carriers)
         records.add_in(tx, *new)
-        return [records.change_in(tx, each.id, queued) for each in new]
+        return [records.change_in(tx, promotion.id, queued) for promotion in new]
 
     if dry_run:
-        return [
-            await after_dry_run(context, *x) for x in zip(carriers, map(queued, known), strict=True)
-        ]
+        pairs = zip(carriers, map(queued, known), strict=True)
+        return [await after_dry_run(context, *pair) for pair in pairs]
     return await context.db.work.commit(store, [Wake(ReleaseKey(new[0].store))])
 
 
@@ -151,19 +151,19 @@ async def reconcile_onward(context: Context, place: ChannelStore) -> None:
     """Repeat upstream yanks in an onward channel, and queue releases whose soak time is over."""
     current = await policies.required(context, place.repository, afresh=False)
     db, policy, name = context.db, current.policy, place.channel
-    if not (before := [policy.channels[each].destination for each in policy.upstream(name)]):
+    if not (before := [policy.channels[up].destination for up in policy.upstream(name)]):
         return
     live = await db.promotions.columns("id", store=place.store, state=BEGUN, is_yanked=False)
-    if await context.blocking(catch_up, place.destination, before, [each.id for each in live]):
+    if await context.blocking(catch_up, place.destination, before, [row.id for row in live]):
         await context.wake(Wake(ReleaseKey(place.store), reconciling(place.repository, name)))
     if policy.channels[name].soak_hours is None:
         return
     runs: dict[int, list[Receipt]] = defaultdict(list)
-    for each, _ in await _not_yet_promoted(
+    for receipt, _ in await _not_yet_promoted(
         db, place.repository, policy, name, context.now(), soaked=True
     ):
-        if not _obstacles(policy, name, each):
-            runs[each.run_id].append(each)
+        if not _obstacles(policy, name, receipt):
+            runs[receipt.run_id].append(receipt)
     has_suite = policy.channels[name].workflows  # One run of it tests all of a run's releases.
     for run_id, receipts in sorted(runs.items()):
         if not (has_suite and await _will_release_more(db, place.repository, run_id)):
@@ -187,13 +187,11 @@ async def ready_releases(
 
     A release is listed only if it is the newest for at least one of its cells.
     """
+    found = await _not_yet_promoted(db, repository, policy, name, now, soaked=False)
+    due = partial(rules.soaked_at, policy.channels[name])
     return [
-        ReadyRelease(
-            each,
-            rules.soaked_at(policy.channels[name], since),
-            tuple(_obstacles(policy, name, each)),
-        )
-        for each, since in await _not_yet_promoted(db, repository, policy, name, now, soaked=False)
+        ReadyRelease(receipt, due(since), tuple(_obstacles(policy, name, receipt)))
+        for receipt, since in found
     ]
 
 
@@ -216,19 +214,19 @@ async def _not_yet_promoted(
         since = {source: ends[run_of(source)] for source in since}
     discards = await discards_of(db, repository, policy.upstream(name))
     discarded = {discard.run_id for discard in discards}
-    recent = [x for x in since if first <= since[x] <= last and run_of(x) not in discarded]
+    recent = [id_ for id_ in since if first <= since[id_] <= last and run_of(id_) not in discarded]
     ids = {new: old for old, new in (await onward_ids(db, repository, name, recent)).items()}
     taken = {ids[row.id] for row in await db.promotions.columns("id", id=list(ids))}
     if taken.issuperset(recent):
         return []
     newest = rules.newest_of_cells(await db.promotions.find(id=recent, newest="released_at"))
-    return [(x.receipt, since[x.id]) for x in newest if x.receipt and x.id not in taken]
+    return [(p.receipt, since[p.id]) for p in newest if p.receipt and p.id not in taken]
 
 
 async def _new(
     context: Context, current: InForce, name: str, receipts: Sequence[Receipt]
 ) -> list[Promotion]:
-    ids = await onward_ids(context.db, current.repository, name, [each.id for each in receipts])
+    ids = await onward_ids(context.db, current.repository, name, [r.id for r in receipts])
     return [
         Promotion(
             id=ids[receipt.id],
@@ -258,7 +256,7 @@ def _has_cells(policy: Policy, name: str, receipt: Receipt) -> bool:
     """Tell if any of a receipt's cells belongs to channel `name`. True if it cannot be judged."""
     verdict = _verdict(policy, name, receipt)
     return not verdict or any(
-        Code.NO_CELLS not in {x.code for x in cell.reasons} for cell in verdict.cells
+        Code.NO_CELLS not in {reason.code for reason in cell.reasons} for cell in verdict.cells
     )
 
 

@@ -27,17 +27,17 @@ def _earlier_ids(promotion_id: str) -> set[str]:
 def _yank_copies(onward: Destination, ids: Collection[str], yank: Decision) -> list[str]:
     """Yank an onward store's copies of the receipts `ids`, and return notes for the user."""
     store, runs = open_store(onward.home), set(map(run_of, ids))
-    listed = (each for run in runs for each in list_promotions(store, f"{run}-"))
+    listed = (copy_id for run in runs for copy_id in list_promotions(store, f"{run}-"))
     found = read_publications(
-        store, onward, [each for each in listed if _earlier_ids(each) & {*ids}]
+        store, onward, [copy_id for copy_id in listed if _earlier_ids(copy_id) & {*ids}]
     )
-    taken = [each.receipt for each in found if any(map(each.receipt.came_from, ids))]
+    taken = [begun.receipt for begun in found if any(map(begun.receipt.came_from, ids))]
     if not taken:
         return []
-    records = set_all_yanked(onward, [each.id for each in taken], True, **vars(yank))
-    names, verb = words.some(each.id for each in taken), "are" if taken[1:] else "is"
+    records = set_all_yanked(onward, [receipt.id for receipt in taken], True, **vars(yank))
+    names, verb = words.some(receipt.id for receipt in taken), "are" if taken[1:] else "is"
     notes = [f"{names}, in channel {taken[0].channel}, {verb} yanked with it."]
-    return notes + list(filter(None, (unmarked_note(onward, each) for each in records)))
+    return notes + list(filter(None, (unmarked_note(onward, record) for record in records)))
 
 
 def repeat_onward(
@@ -54,7 +54,7 @@ def repeat_onward(
                 notes += _yank_copies(other, ids, yank)
                 continue
             yanked = sorted(read_yanks(open_store(other.home)).yanked_receipts())
-            if later := [each for each in yanked if _earlier_ids(each) & {*ids}]:
+            if later := [copy_id for copy_id in yanked if _earlier_ids(copy_id) & {*ids}]:
                 verb = "stay" if later[1:] else "stays"
                 notes.append(f"{words.some(later)} came from it, and {verb} yanked.")
         except WheelgateError as error:
@@ -70,8 +70,8 @@ def rewritten_notes(policy: Policy, yanked: Sequence[Receipt]) -> list[str]:
     Releases repackaged from their onward copies count too. None is yanked automatically, since a
     release candidate may be yanked just because its final version is out.
     """
-    ids, notes = {each.id for each in yanked}, []
-    channels = {each.channel for each in yanked}
+    ids, notes = {receipt.id for receipt in yanked}, []
+    channels = {receipt.channel for receipt in yanked}
     for name, channel in policy.channels.items():
         source = channel.rewrites
         if not source or channels.isdisjoint([source, *policy.upstream(source)]):
@@ -80,12 +80,12 @@ def rewritten_notes(policy: Policy, yanked: Sequence[Receipt]) -> list[str]:
             store = open_store(channel.destination.home)
             live = list_promotions(store).keys() - read_yanks(store).yanked_receipts()
             receipts = [
-                each.receipt for each in read_publications(store, channel.destination, live)
+                begun.receipt for begun in read_publications(store, channel.destination, live)
             ]
         except WheelgateError as error:
             notes.append(f"{error} Check whether channel {name} has a release rewritten from it.")
             continue
-        if finals := [each.id for each in receipts if _originals(each) & ids]:
+        if finals := [receipt.id for receipt in receipts if _originals(receipt) & ids]:
             notes.append(
                 f"Channel {name} still serves what was rewritten from it. If that has the same "
                 f"fault, run: wheelgate yank {','.join(finals)}"
@@ -104,9 +104,9 @@ def catch_up(onward: Destination, upstream: Sequence[Destination], live: Sequenc
 
     Returns True if any was yanked. If none needs it, only the upstream yank logs are read.
     """
-    sources = {earlier for each in live for earlier in _earlier_ids(each)}
+    sources = {earlier for copy_id in live for earlier in _earlier_ids(copy_id)}
     missed = defaultdict(list)
-    for log in (read_yanks(open_store(each.home)) for each in upstream):
+    for log in (read_yanks(open_store(where.home)) for where in upstream):
         for yank in filter(None, map(log.standing, log.yanked_receipts() & sources)):
             missed[Decision.of(yank)].append(yank.receipt_id)
     return bool([note for yank, ids in missed.items() for note in _yank_copies(onward, ids, yank)])
@@ -114,7 +114,7 @@ def catch_up(onward: Destination, upstream: Sequence[Destination], live: Sequenc
 
 def refuse_if_yanked_upstream(others: Sequence[Destination], receipts: Sequence[Receipt]) -> None:
     """Refuse an unyank if the upstream release that a receipt was copied from is still yanked."""
-    sources = {origin.receipt_id: each.id for each in receipts for origin in each.origins}
+    sources = {origin.receipt_id: receipt.id for receipt in receipts for origin in receipt.origins}
     if not sources:
         return
     for other in others:

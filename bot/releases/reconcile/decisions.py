@@ -60,18 +60,18 @@ async def discards_of(
     Only those of `channel` include cancels.
     """
     return [
-        each
-        for each in await db.notes.all(DISCARDS, repository)
-        if each.channel == channel or (each.channel in earlier and each.action == "discard")
+        record
+        for record in await db.notes.all(DISCARDS, repository)
+        if record.channel == channel or (record.channel in earlier and record.action == "discard")
     ]
 
 
 async def note_discards(db: Database, records: Iterable[DecisionRecord]) -> None:
     def add(tx: Transaction) -> None:
-        for name, each in sorted(
+        for name, record in sorted(
             {f"{r.channel} {r.run_id} {r.action}": r for r in records}.items()
         ):
-            db.notes.add_in(tx, DISCARDS, each.repository, name, each)
+            db.notes.add_in(tx, DISCARDS, record.repository, name, record)
 
     await db.work.commit(add)
 
@@ -86,7 +86,7 @@ async def reconcile_decisions(
     db, where = context.db, {"repository": place.repository, "channel": place.channel}
     hold = await db.notes.get(HOLDS, place.repository, place.channel)
     noted = await discards_of(db, place.repository, (), place.channel)
-    mine = [record_of(place, "hold", each) for each in (hold.decisions if hold else ())]
+    mine = [record_of(place, "hold", decision) for decision in (hold.decisions if hold else ())]
     cipher = cipher_of(context.settings.private_key)
     log = await context.blocking(add_decisions, place.destination, [*mine, *noted, *added], cipher)
     names = {record.repository.lower() for record in log}
@@ -123,7 +123,7 @@ async def publish_stops(context: Context, place: ChannelStore) -> None:
 
 
 def _standing(place: ChannelStore, log: Sequence[DecisionRecord]) -> list[Decision]:
-    return [Decision.of(each) for each in standing_holds(log, place.channel)]
+    return [Decision.of(hold) for hold in standing_holds(log, place.channel)]
 
 
 def _take_holds(
@@ -132,7 +132,7 @@ def _take_holds(
     """Copy a channel's holds from the store's log to the database, keeping any not yet logged."""
     notes, key = context.db.notes, (HOLDS, place.repository, place.channel)
     known, now = [Decision.of(record) for record in log], notes.get_locked_in(tx, *key)
-    unseen = [each for each in (now.decisions if now else ()) if each not in known]
+    unseen = [decision for decision in (now.decisions if now else ()) if decision not in known]
     if hold := Hold.from_all([*_standing(place, log), *unseen]):
         notes.put_in(tx, *key, hold)
     elif now:  # With no row there was no lock, and a hold may have been added since.

@@ -137,7 +137,7 @@ async def reconcile_pages(context: Context, place: ChannelStore) -> None:
     if destination.pages:
         if unknown := marks.keys() - seen:
             etags |= (await context.blocking(_etags, store, unknown))[1]
-        scans = {x: await _scan(context, place, x, marks.get(x, {})) for x in changed | unknown}
+        scans = {at: await _scan(context, place, at, marks.get(at, {})) for at in changed | unknown}
         await _repair(context, place, scans, logs, etags)
     if not is_followed:
         await db.notes.put(FOLLOWED, place.store, "", followed.replace(etags=logs))
@@ -149,7 +149,7 @@ def _etags(store: Store, folders: Iterable[str]) -> tuple[str, dict[str, str]]:
     def of(keys: Iterable[str]) -> str:
         return " ".join(info.etag if info else "" for info in map(store.stat, keys))
 
-    return of([YANKS, RIVALS]), dict(in_parallel(lambda x: (x, of(store.page_keys(x))), folders))
+    return of([YANKS, RIVALS]), dict(in_parallel(lambda at: (at, of(store.page_keys(at))), folders))
 
 
 async def _repair(
@@ -242,8 +242,8 @@ async def forget_links(db: Database, destination: Destination, keys: Iterable[st
 
 
 async def _note_repair(context: Context, place: ChannelStore, changes: list[Change]) -> None:
-    links = {(each.folder, each.name): None for each in changes if each.code != "wrong_yank"}
-    marks = {(each.folder, each.name): None for each in changes if each.code == "wrong_yank"}
+    links = {(c.folder, c.name): None for c in changes if c.code != "wrong_yank"}
+    marks = {(c.folder, c.name): None for c in changes if c.code == "wrong_yank"}
     db, names = context.db, tuple(dict.fromkeys(name for _, name in links | marks))[:MAX_NAMES]
     repair = Repair(at=context.now(), links=len(links), marks=len(marks), files=names)
     log.warning("pages repaired", store=place.store, links=len(links), marks=len(marks))

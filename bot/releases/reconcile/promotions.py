@@ -61,7 +61,7 @@ async def reconcile_promotions(
             await context.blocking(catalog.complete, store)
         named = {"store": place.store, "channel": [place.channel, *place.others]}
         known = await db.promotions.columns("id", **named, state=BEGUN) if copied else ()
-        new = sorted(ids.keys() - {each.id for each in known})
+        new = sorted(ids.keys() - {row.id for row in known})
         for start in range(0, len(new), BATCH):
             await _copy(context, place, new[start : start + BATCH], yanks, subscribers)
         await db.notes.put(COPIED, place.repository, key, Copied(others=place.others))
@@ -87,14 +87,14 @@ async def _copy(
 ) -> None:
     store = open_store(place.destination.home)
     found = await context.blocking(read_publications, store, place.destination, ids)
-    found = [each for each in found if await _belongs(context, each, place)]
+    found = [begun for begun in found if await _belongs(context, begun, place)]
     # An older version of wheelgate, which keeps no catalog, may have written them.
-    await context.blocking(catalog.add, store, catalog.entries_of(each.receipt for each in found))
-    names = {each.receipt.repository for each in found}
+    await context.blocking(catalog.add, store, catalog.entries_of(begun.receipt for begun in found))
+    names = {begun.receipt.repository for begun in found}
     own = {name for name in names if await is_own(context, place.repository, name)}
-    for each in found:
-        if each.receipt.repository in own:
-            await _record(context, place, each, yanks, subscribers)
+    for begun in found:
+        if begun.receipt.repository in own:
+            await _record(context, place, begun, yanks, subscribers)
 
 
 async def _belongs(context: Context, publication: Publication, place: ChannelStore) -> bool:
@@ -194,7 +194,7 @@ def _stand_in(current: InForce, channel: str, receipt: Receipt, names: Sequence[
         workflow = workflows[name]
         return workflow.file == receipt.workflow, cells[0].platform in workflow.platforms
 
-    observed = [build_id_of(each, receipt.run_id) for each in names]
+    observed = [build_id_of(name, receipt.run_id) for name in names]
     name, build_id = max(workflows, key=likeness), receipt.build_id or observed[0]
     return StandIn(
         id=build_id,
@@ -215,16 +215,16 @@ async def _reconcile_yanks(context: Context, place: ChannelStore, yanks: YankLog
     """Copy yanks and unyanks from the store, and write back a yank that the store has lost."""
     records, where = context.db.promotions, {"store": place.store, "channel": place.channel}
     yanked = await records.columns("id", **where, repository=place.repository, is_yanked=True)
-    differing = sorted(yanks.yanked_receipts() ^ {each.id for each in yanked})
+    differing = sorted(yanks.yanked_receipts() ^ {row.id for row in yanked})
     if not differing:
         return
-    for each in await records.find(**where, repository=place.repository, id=differing):
-        if standing := yanks.standing(each.id):
-            await copy_yank(context, each, Decision.of(standing))
-        elif each.yanked and _is_undone(each.yanked, yanks.of(each.id)):
-            await copy_yank(context, each, None)
-        elif each.yanked:
-            await _yank_again(context, place, each, each.yanked)
+    for promotion in await records.find(**where, repository=place.repository, id=differing):
+        if standing := yanks.standing(promotion.id):
+            await copy_yank(context, promotion, Decision.of(standing))
+        elif promotion.yanked and _is_undone(promotion.yanked, yanks.of(promotion.id)):
+            await copy_yank(context, promotion, None)
+        elif promotion.yanked:
+            await _yank_again(context, place, promotion, promotion.yanked)
 
 
 def _is_undone(yank: Decision, records: Sequence[YankRecord]) -> bool:
@@ -232,7 +232,7 @@ def _is_undone(yank: Decision, records: Sequence[YankRecord]) -> bool:
 
     The caller has checked that the records do not end in a yank.
     """
-    return any(Decision.of(each) == yank or each.at > yank.at for each in records)
+    return any(Decision.of(record) == yank or record.at > yank.at for record in records)
 
 
 async def _yank_again(
