@@ -94,10 +94,7 @@ def holders_of(store: Store, destination: Destination, names: Collection[str]) -
 
 
 def holders_in(store: Store, destination: Destination, versions: Iterable[Version]) -> Files:
-    """Map the store key of each file of these versions to the promotions that include it.
-
-    Without a catalog, every receipt is read.
-    """
+    """Map these versions' files, by key, to their promotions. With no catalog, read receipts."""
     keys, entries, found = sorted(set(map(_version_key, versions))), None, Files()
     if not keys:
         return found
@@ -166,10 +163,7 @@ def enter(store: Store, destination: Destination, receipt: Receipt) -> None:
         complete(store)
         update_record(store, HEAD, CatalogHead, with_latest)
 
-    def write_entries() -> None:
-        add(store, entries_of([receipt]))
-
-    in_parallel(lambda write: write(), (write_head, write_entries))
+    in_parallel(lambda write: write(), (write_head, lambda: add(store, entries_of([receipt]))))
 
 
 def complete(store: Store) -> None:

@@ -40,16 +40,12 @@ def prepare(
     contents: Contents,
     open_source: Callable[[str], Store] = open_store,
 ) -> Plan:
-    """Check that these cells can ship together, and return the plan of their promotion.
-
-    Each cell is given as a list of its manifests.
-    """
+    """Check that cells, each a list of manifests, can ship together, and plan their promotion."""
     if bad := tuple(_bad_cells(cells, destination)):
         return Plan(destination, bad)
     manifests = [manifest for cell in cells for manifest in cell]
-    sources = {
-        url: open_source(url) for url in {m.folder_of(f) for m in manifests for f in m.files}
-    }
+    folders = {manifest.folder_of(file) for manifest in manifests for file in manifest.files}
+    sources = {url: open_source(url) for url in folders}
     # Of several sdists of one name the first ships, and one from Windows may have CRLF.
     ordered = sorted(manifests, key=lambda m: named_platform(m.platform).system == "win")
     staged = [(manifest, file) for manifest in ordered for file in manifest.files]

@@ -109,9 +109,8 @@ class NameCheck:
                 "This cell did not test them."
             )
         elif differs:
-            self.problems.append(
-                _built_twice(final.wheel) if final.source else conflict(name, holder)
-            )
+            problem = _built_twice(final.wheel) if final.source else conflict(name, holder)
+            self.problems.append(problem)
         elif final.source and any(self._may_differ(link, final) for link in listed):
             self._refuse(
                 f"The release index already links to {name} elsewhere, with other or "

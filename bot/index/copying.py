@@ -47,17 +47,11 @@ class Copier:
         in_parallel(partial(write_sidecar, self.store), items)
 
     def copy_for_generator(self, items: Iterable[Item]) -> None:
-        """Copy files to a store whose pages another tool generates.
-
-        That tool may list a file at once, so each `.metadata` sidecar is written first.
-        """
+        """Copy each file after its sidecar, since another tool may list the file at once."""
         in_parallel(self._copy_sidecar_first, _largest_first(items))
 
     def abort_leftovers(self, items: Iterable[Item], *, resumed: bool) -> None:
-        """Abort multipart uploads left by earlier tries.
-
-        `resumed` means that an earlier try had stored the promotion's draft receipt.
-        """
+        """Abort earlier tries' multipart uploads. `resumed` says that one had stored a draft."""
         if self.ahead and not resumed:
             return  # The flow that copied ahead aborts them, after the release.
         sizes = {item.key: item.info.size for item in items}

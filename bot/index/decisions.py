@@ -84,10 +84,7 @@ class ChannelStops(Model):
 class DecisionLog(Model):
     schema_version: Literal[1] = 1
     records: tuple[DecisionRecord, ...] = ()
-    """The decisions in order of arrival.
-
-    A resume ends the holds before it, whatever their times.
-    """
+    """The decisions in order of arrival. A resume ends the holds before it, whatever their `at`."""
     stops: tuple[ChannelStops, ...] = ()
     """For each channel, the holds and discards that block it, with those of upstream channels.
 

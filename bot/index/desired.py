@@ -78,9 +78,8 @@ def in_waves(keys: Iterable[str], wheels: Sequence[Wheel]) -> list[list[str]]:
     by_project = defaultdict(list)
     for key in sorted(keys):
         by_project[project_of(name_of(key))].append(key)
-    waves = [
-        [key for name in wave for key in by_project.pop(name, ())] for wave in page_order(wheels)
-    ]
+    order = page_order(wheels)
+    waves = [[key for name in wave for key in by_project.pop(name, ())] for wave in order]
     return list(filter(None, [*waves, [key for left in by_project.values() for key in left]]))
 
 

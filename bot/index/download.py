@@ -146,10 +146,7 @@ def _is_plain(name: str) -> bool:
 
 
 def _missing(folder: Path, files: Mapping[str, ReleasedFile]) -> list[str]:
-    """List the files that the download folder still lacks.
-
-    Raises BadInput if the folder has any other file, since users upload all of it.
-    """
+    """List the files that a folder lacks. Refuse any other file, since users upload all of it."""
     there = {p.relative_to(folder).as_posix(): p for p in folder.rglob("*") if not p.is_dir()}
     there = {name: path for name, path in there.items() if not name.startswith(f"{PARTIAL}/")}
     others = sorted(there.keys() - files.keys())

@@ -36,10 +36,7 @@ class StatusError(Exception):
 def fetch(
     url: str, limit: int, seconds: float = 600, *, accept: str = "text/html, */*;q=0.1"
 ) -> Fetched:
-    """Fetch a URL within `seconds`, reading at most `limit` bytes after decompression.
-
-    Raises Unavailable if no answer comes.
-    """
+    """Fetch at most `limit` decompressed bytes of a URL within `seconds`, or raise Unavailable."""
     from urllib3 import HTTPResponse  # Slow to load, and most commands fetch nothing.
 
     deadline, sent = time.monotonic() + seconds, io.BytesIO()
@@ -69,10 +66,7 @@ def stream(url: str) -> Iterator[bytes]:
 
 @contextmanager
 def _open(url: str, accept: str, timeout: float) -> Iterator[tuple[str, "BaseHTTPResponse"]]:
-    """Open a URL, and yield its address after redirects with the unread response.
-
-    A network or file error is raised as Unavailable.
-    """
+    """Yield a URL's final address and its unread response. I/O errors become Unavailable."""
     from urllib.request import url2pathname
 
     import urllib3

@@ -51,10 +51,7 @@ def served_files(receipts: Iterable[Receipt], destination: Destination) -> list[
 
 
 def offered_links(files: Collection[ServedFile]) -> dict[ServedFile, Link]:
-    """Find each file's link on its index page, if any.
-
-    Raises Unavailable for an unreadable page.
-    """
+    """Find each file's link on its index page. Raises Unavailable if a page is unreadable."""
     by_page: dict[tuple[str, str], dict[str, list[ServedFile]]] = defaultdict(dict)
     for file in files:
         by_page[file.index_url, project_of(file.name)].setdefault(file.name, []).append(file)
@@ -105,10 +102,8 @@ def page_faults(
     `intact` has the keys of the stored files that match their receipts.
     """
     if destination.url is None:
-        yield (
-            "pages_unread",
-            f"Another tool writes the pages of {destination.store}. Set release_url.",
-        )
+        fault = f"Another tool writes the pages of {destination.store}."
+        yield "pages_unread", f"{fault} Set release_url."
         return
     gone = log.yanked_receipts()
     live = {key for r in receipts if r.id not in gone for key in placed_files(r, destination)}

@@ -102,10 +102,7 @@ def read_yanks(store: Store) -> YankLog:
 
 
 def read_rivals(store: Store) -> RivalLog:
-    """Read the log of builds whose versions sort in another order than their runs.
-
-    An unreadable log counts as empty, so that yanks still work.
-    """
+    """Read `superseded.json`. If it is unreadable it counts as empty, so that yanks still work."""
     return read_or_empty(store, RIVALS, RivalLog)
 
 

@@ -31,10 +31,7 @@ def contents_of(policy: Policy, workflow: Workflow) -> Contents:
 
 
 def contents_for(terms: Terms) -> Contents:
-    """Return the policy's rules for a channel's wheels.
-
-    `keep_released` does not apply in an onward channel, which takes another channel's releases.
-    """
+    """Return the policy's rules for a channel's wheels. Onward channels ignore `keep_released`."""
     channel, found = terms.channel, contents_of(terms.policy, terms.workflow)
     found = replace(found, pypi=channel.pypi, pypi_file_limit=channel.pypi_file_limit)
     return replace(found, keep_released=()) if channel.takes_from else found

@@ -32,10 +32,7 @@ class Yanked(Exception):
 
 
 class NotInstallable(Exception):
-    """The files are stored, but `release_url` does not list them all yet.
-
-    `args` has the reasons.
-    """
+    """The files are stored, but `release_url` does not list them all yet. `args` says why."""
 
 
 def publish(

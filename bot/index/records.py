@@ -97,10 +97,7 @@ def _no_receipt(name: str) -> BadInput:
 
 
 def run_named(name: str) -> tuple[int, str | None] | None:
-    """Split `4711` or `4711-stable` into a run id and the text after the dash, if any.
-
-    That text is a channel's name, or the rest of a receipt's id.
-    """
+    """Split `4711`, `4711-stable` or a receipt's id into the run id and the rest, if any."""
     found = re.fullmatch("([0-9]{1,18})(?:-(.+))?", name)
     return (int(found[1]), found[2]) if found else None
 

@@ -34,10 +34,7 @@ class RemovalMarks(Model):
         return cls(id=receipt.id, draft=draft, removal=receipt.removal, places=places)
 
     def write(self, store: Store) -> None:
-        """Mark the cells and files as removed in the stored receipt.
-
-        The raw JSON is edited, so that fields written by a newer wheelgate are kept.
-        """
+        """Mark the removal in the receipt's raw JSON, so that a newer wheelgate's fields stay."""
         key = receipt_key(self.id, DRAFTS if self.draft else RECEIPTS)
         removal = self.removal.model_dump(mode="json")
         for _ in tries(store.url + key):

@@ -58,10 +58,7 @@ def unchecked(manifests: Iterable[Manifest]) -> list[tuple[Manifest, StagedFile]
 
 
 def check_ahead(manifests: Iterable[Manifest]) -> None:
-    """Check staged files early and cache the results.
-
-    Faults are left for the promotion to report.
-    """
+    """Check staged files early and cache the results. The promotion reports any fault later."""
 
     def check(manifest: Manifest, file: StagedFile) -> None:
         check_staged(open_store(manifest.folder_of(file)), manifest, file)

@@ -36,10 +36,7 @@ from bot.work.queue import TURN_SECONDS, Messages, Transaction, Wake
 READ_SECONDS = 20 * 60
 """The minimum time between two reads of an unfinished run from GitHub, to save API calls."""
 WAIT_SECONDS, LONGEST_SECONDS = 300, 3600
-"""The minimum and maximum delay before a waiting build is checked again.
-
-Each check may hash all of its wheels.
-"""
+"""The shortest and longest pause between checks of a waiting build, which may hash its wheels."""
 
 
 class Backlog(Model):

@@ -35,10 +35,8 @@ class PassedTarget:
 
 def target_state(cell: CellVerdict, target: Target) -> State:
     """Work out one target's state, ignoring reasons that concern only other families."""
-    ours = (
-        r for r in cell.reasons if r.family in (None, target.family) or r.code in _OF_WHOLE_CELL
-    )
-    ours = (reason for reason in ours if reason.code not in _OF_RELEASE)
+    reasons = (reason for reason in cell.reasons if reason.code not in _OF_RELEASE)
+    ours = (r for r in reasons if r.family in (None, target.family) or r.code in _OF_WHOLE_CELL)
     state = state_of(ours)
     if target.outcome == "passed" or state == "blocked":
         return state
@@ -61,10 +59,7 @@ def built_at(build: BuildResult, run: Run) -> datetime:
 
 
 def has_lapsed(entry: Entry, verdict: Verdict) -> bool:
-    """Whether an entry is no longer known-good, given a newer verdict on its run.
-
-    A re-run in progress does not count until it fails.
-    """
+    """Whether a newer verdict withdraws an entry. A re-run does not count until it fails."""
     cell = next((cell for cell in verdict.cells if cell.cell == entry.cell), None)
     target = cell and next((t for t in cell.targets if t.family == entry.family), None)
     if not (cell and target):

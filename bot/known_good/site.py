@@ -15,10 +15,7 @@ from bot.wheels.manifest import Manifest
 
 @dataclass(frozen=True)
 class Site:
-    """The locations and URLs of one channel's known-good indexes.
-
-    Each index is a key prefix of `store`, such as `gfx1151/`.
-    """
+    """The locations of a channel's known-good indexes: prefixes of `store`, like `gfx1151/`."""
 
     policy: Policy
     name: str
@@ -35,13 +32,10 @@ class Site:
     def destination(self) -> Destination:
         channel = self.channel
         assert channel.known_good
-        hosts = {
-            urlsplit(url or "").netloc for url in (channel.known_good_url, channel.release_url)
-        }
-        cdn = (
-            channel.cloudfront_distribution if channel.known_good_url and len(hosts) == 1 else None
-        )
-        return Destination(channel.known_good, "by-project", channel.known_good_url, cdn)
+        url = channel.known_good_url
+        same_host = url and urlsplit(url).netloc == urlsplit(channel.release_url or "").netloc
+        cdn = channel.cloudfront_distribution if same_host else None
+        return Destination(channel.known_good, "by-project", url, cdn)
 
     @property
     def store(self) -> Store:

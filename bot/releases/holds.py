@@ -176,9 +176,8 @@ async def _promotions_of(db: Database, build: Build, action: str) -> list[Promot
     assert build.run_id
     found = await db.promotions.of_run(build.repository, build.run_id)
     # A restored database may have dispatched the same build again, as another run.
-    return found + [
-        own for own in await db.promotions.find(build_id=build.id) if own.run_id != build.run_id
-    ]
+    of_build = await db.promotions.find(build_id=build.id)
+    return found + [promotion for promotion in of_build if promotion.run_id != build.run_id]
 
 
 async def known_good_wakes(

@@ -50,10 +50,7 @@ class Install:
 
 
 def of_release(cell: CellRecord, terms: Terms, family: str) -> list[Install]:
-    """Return the install commands of a released cell, for each of a family's devices.
-
-    The list is empty if the channel has no `release_url`.
-    """
+    """Return a released cell's install commands, one per device. Empty with no `release_url`."""
     channel, values = terms.channel, Cell.of(cell).values | {"family": family}
     if cell.removed_at or not (channel.release and channel.release_url):
         return []

@@ -71,10 +71,7 @@ class Hold(Decision):
     """The decision that put a channel on hold."""
 
     later: tuple[Decision, ...] = ()
-    """Further holds, placed while the channel was already on hold.
-
-    They are kept apart because a resume lifts only the holds that came before it.
-    """
+    """Further holds placed on a held channel. A resume lifts only those that came before it."""
 
     @property
     def decisions(self) -> tuple[Decision, ...]:

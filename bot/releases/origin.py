@@ -57,10 +57,7 @@ class Origin:
         return self._on_default
 
     async def _why_not_as_tag(self, terms: Terms, cells: Sequence[CellVerdict]) -> str | None:
-        """With `ship_tags`, return why a cell's ref is not a trusted tag or branch, or None.
-
-        The refs are checked whatever event started the run.
-        """
+        """With `ship_tags`, return why a cell's ref is untrusted, whatever started the run."""
         if not terms.channel.ship_tags:
             return None
         if not self._on_default and (own := self._build.tag(terms.policy, terms.channel)):

@@ -209,9 +209,8 @@ async def _publish(
     # A retry is recorded before it starts, so the stored build has all retries of the judged run.
     retries = (await context.db.builds.get(build.id)).retries or cleared.receipt.retries
     receipt = cleared.receipt.replace(warnings=warnings, retries=retries)
-    write = partial(
-        publish, plan, receipt, begin=begin, ahead=await ahead.uploads_of(context, build)
-    )
+    uploads = await ahead.uploads_of(context, build)
+    write = partial(publish, plan, receipt, begin=begin, ahead=uploads)
     return await _write(context, plan.destination, promotion, receipt, write)
 
 
@@ -282,7 +281,5 @@ async def checked_plan(
 
 
 async def _prepare(context: Context, cells: Sequence[CellVerdict], terms: Terms) -> Plan:
-    manifests = [cell.manifests for cell in cells]
-    return await context.blocking(
-        prepare, manifests, terms.channel.destination, contents_for(terms)
-    )
+    manifests, where = [cell.manifests for cell in cells], terms.channel.destination
+    return await context.blocking(prepare, manifests, where, contents_for(terms))

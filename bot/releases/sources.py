@@ -302,10 +302,7 @@ def _occasion(build: Build, run: Run) -> str:
 
 
 async def _suite_under_way(context: Context, promotion: Promotion) -> Stop | None:
-    """Return a Stop if the database shows that a promotion's test suite has not passed yet.
-
-    This avoids reading the suite's run from GitHub.
-    """
+    """Return a Stop if a promotion's test suite has not passed yet, without asking GitHub."""
     suite = promotion.suite_id and await context.db.builds.first(id=promotion.suite_id)
     if not suite:
         return await awaited_candidate(context, promotion)

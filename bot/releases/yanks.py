@@ -204,10 +204,7 @@ async def _discard_advice(
 
 def _as_named_today(policy: Policy, where: Destination, receipts: list[Receipt]) -> list[Receipt]:
     """Give each receipt the name that its channel has today. A stored receipt keeps the old one."""
-    return [
-        receipt.replace(channel=present_names(policy, receipt.channel, where.store)[-1])
-        for receipt in receipts
-    ]
+    return [r.replace(channel=present_names(policy, r.channel, where.store)[-1]) for r in receipts]
 
 
 def _write(
@@ -321,10 +318,7 @@ async def _why_not_finish(
 
 
 def _spared_notes(destination: Destination, together: Sequence[Publication]) -> list[str]:
-    """Name the files that a yank would skip, since another release or pipeline published them.
-
-    Raises Refused if that is true of every file.
-    """
+    """Name the files that a yank spares, as others published them too. Refuse if it spares all."""
     return [
         f"Spared {name}, which "
         + (f"{words.some(reversed(ids))} also released." if ids else "another pipeline published.")

@@ -210,19 +210,15 @@ class Index:
 
 
 class _Mode(NamedTuple):
-    """One way in which users may run pip: with or without pre-releases and sdists.
-
-    `among` has all the platform tags in use.
-    """
+    """Whether pip may take pre-releases and sdists. `among` has all the platform tags in use."""
 
     prereleases: bool
     sdists: bool
     among: frozenset[str]
 
     def allows(self, file: Candidate) -> bool:
-        return (self.prereleases or not file.version.is_prerelease) and (
-            self.sdists or bool(file.tags)
-        )
+        version_fits = self.prereleases or not file.version.is_prerelease
+        return version_fits and (self.sdists or bool(file.tags))
 
     def serves(self, file: Candidate) -> Machines:
         return machines(file.tags, file.requires_python, self.among)

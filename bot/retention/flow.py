@@ -1,7 +1,4 @@
-"""A channel's daily removal of releases older than `release_days`.
-
-It runs in short steps, so that promotions can run in between.
-"""
+"""Removing releases older than `release_days` daily, in short steps between promotions."""
 
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress

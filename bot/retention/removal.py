@@ -61,9 +61,8 @@ def plan_removal(
         own = Holders(ours=not file.kept, removed=file.removed_at is not None)
         holders[key] = holders.get(key, known.get(key, own)) | own
     kept = [release for release in releases if release.id not in ids]
-    resolver = survey.Resolver(
-        destination, releases, [key for key in holders if not holders[key].removed]
-    )
+    at_stake = [key for key, held in holders.items() if not held.removed]
+    resolver = survey.Resolver(destination, releases, at_stake)
     required = resolver.required(needed.cells.union(*(release.cells for release in kept)))
     fates = rules.select(
         old,

@@ -61,29 +61,12 @@ class FileFates:
 
     deleted: set[str]
     spared: set[str]
-    """The files to keep because they are required, or are in a cell's newest release.
-
-    A later pass checks them again.
-    """
+    """The files that are required or in a cell's newest release. A later pass checks them again."""
 
 
 def targets_of(receipt: Receipt, cell: CellRecord) -> list[str]:
     families = [target.family for target in cell.targets] or [""]
     return [f"{receipt.workflow} {sorted(Cell.of(cell).values.items())} {f}" for f in families]
-
-
-def summary_of(
-    receipt: Receipt, files: dict[str, str], cells: Iterable[KeptCell], *, finished: bool
-) -> ReleaseSummary:
-    live = (cell for cell in receipt.cells if not cell.removed_at)
-    return ReleaseSummary(
-        **receipt.model_dump(include={"id", "repository", "channel", "run_id", "removal"}),
-        at=receipt.promoted_at,
-        finished=finished,
-        targets=tuple(target for cell in live for target in targets_of(receipt, cell)),
-        files=files,
-        cells=tuple(sorted(cells)),
-    )
 
 
 def is_removing(release: Receipt | ReleaseSummary) -> bool:
@@ -129,10 +112,7 @@ def due_releases(
     newest: Mapping[str, set[str]],
     yanked: Collection[str],
 ) -> list[ReleaseSummary]:
-    """List the old releases that may have files to delete.
-
-    The newest come first, since they may depend on files of older ones.
-    """
+    """List the old releases that may have files to delete, newest first, so dependents go first."""
 
     def is_due(old: ReleaseSummary) -> bool:
         if old.is_gone or old.at >= before or not (old.finished or old.id in yanked):
@@ -171,9 +151,8 @@ def select(
 
 
 def is_newest(receipt: Receipt, cell: CellRecord, newest: Mapping[str, set[str]]) -> bool:
-    return not (
-        cell.removed_at or newest.get(receipt.id, set()).isdisjoint(targets_of(receipt, cell))
-    )
+    targets = newest.get(receipt.id, set())
+    return not (cell.removed_at or targets.isdisjoint(targets_of(receipt, cell)))
 
 
 def keys_of(cell: CellRecord, destination: Destination) -> list[str]:

@@ -54,10 +54,16 @@ def summarise(destination: Destination, found: Publication) -> ReleaseSummary:
         for files in by_index.values():
             whole = kept_cell(files)
             cells.update([(file,) for file in whole] if removal else [whole])
-    pythons = {key: declared.get(key, Declared()).requires_python for key in held}
-    summary = rules.summary_of(receipt, pythons, cells, finished=found.finished)
-    # Another store may keep its records in the same folder.
-    return summary if placed else summary.replace(targets=())
+    # With no file here it is of another store, which keeps its records in the same folder.
+    live = [cell for cell in receipt.cells if placed and not cell.removed_at]
+    return ReleaseSummary(
+        **receipt.model_dump(include={"id", "repository", "channel", "run_id", "removal"}),
+        at=receipt.promoted_at,
+        finished=found.finished,
+        targets=tuple(target for cell in live for target in rules.targets_of(receipt, cell)),
+        files={key: declared.get(key, Declared()).requires_python for key in held},
+        cells=tuple(sorted(cells)),
+    )
 
 
 def files_needed_by(builds: Iterable[Mapping[str, str]], names: set[str]) -> NeededFiles:
@@ -106,10 +112,7 @@ def stored_wheel(store: Store, key: str) -> Wheel | None:
 
 
 class Resolver:
-    """Finds the stored files that kept cells depend on.
-
-    It searches only the indexes of the files `at_stake`, which are the candidates for deletion.
-    """
+    """Finds kept cells' dependencies in the indexes whose files may be deleted (`at_stake`)."""
 
     def __init__(
         self,

@@ -59,10 +59,7 @@ async def suite_of_candidate(
 
 
 async def awaited_candidate(context: Context, promotion: Promotion) -> Stop | None:
-    """Return a Stop if a promotion is still waiting for another release to pass the test suite.
-
-    It reads no run from GitHub.
-    """
+    """Return a Stop if the database shows that a promotion awaits another release's test suite."""
     if promotion.state != "testing":
         return None
     source = await context.db.promotions.first(id=promotion.source_id)

@@ -82,9 +82,8 @@ def _groups(policy: Policy, name: str, receipts: Iterable[Receipt]) -> list[list
     There are several only if a workflow's platforms or inputs cannot cover them all.
     """
     groups: list[list[Receipt]] = []
-    stand_ins = dict.fromkeys(
-        (*_RESOLVED_LATE, *policy.variables_of(policy.channels[name])), "0" * 100
-    )
+    unknown = *_RESOLVED_LATE, *policy.variables_of(policy.channels[name])
+    stand_ins = dict.fromkeys(unknown, "0" * 100)
     for receipt in sorted(receipts, key=lambda receipt: receipt.id):
         for group in groups:
             with suppress(BadInput):

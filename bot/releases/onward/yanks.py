@@ -16,10 +16,7 @@ from bot.wheels.receipt import Receipt
 
 
 def _earlier_ids(promotion_id: str) -> set[str]:
-    """Return the ids of an onward promotion's upstream releases, which are prefixes of its id.
-
-    The set may also have prefixes that are no release's id.
-    """
+    """Return the prefixes of a promotion's id. The ids of its upstream releases are among them."""
     parts = promotion_id.split("-")
     return {"-".join(parts[:end]) for end in range(2, len(parts))}
 

@@ -55,10 +55,7 @@ def discard_record(
 async def discards_of(
     db: Database, repository: str, earlier: Collection[str], channel: str | None = None
 ) -> list[DecisionRecord]:
-    """Return the discards in the `earlier` (upstream) channels, and all records of `channel`.
-
-    Only those of `channel` include cancels.
-    """
+    """Return the discards in the `earlier` channels, and the discards and cancels in `channel`."""
     return [
         record
         for record in await db.notes.all(DISCARDS, repository)
@@ -68,9 +65,8 @@ async def discards_of(
 
 async def note_discards(db: Database, records: Iterable[DecisionRecord]) -> None:
     def add(tx: Transaction) -> None:
-        for name, record in sorted(
-            {f"{r.channel} {r.run_id} {r.action}": r for r in records}.items()
-        ):
+        named = {f"{r.channel} {r.run_id} {r.action}": r for r in records}
+        for name, record in sorted(named.items()):
             db.notes.add_in(tx, DISCARDS, record.repository, name, record)
 
     await db.work.commit(add)
@@ -106,10 +102,7 @@ async def reconcile_decisions(
 
 
 async def refresh_decisions(context: Context, repository: str, channel: str) -> ChannelStore | None:
-    """Sync a channel's holds and discards with its release store, and return that store.
-
-    Returns None if the channel has no writable release store.
-    """
+    """Sync a channel's holds and discards with its release store, and return that if writable."""
     if place := await channel_store(context, repository, channel):
         await reconcile_decisions(context, place)
     return place

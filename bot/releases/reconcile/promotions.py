@@ -183,10 +183,7 @@ async def _build_of(context: Context, place: ChannelStore, receipt: Receipt) -> 
 
 
 def _stand_in(current: InForce, channel: str, receipt: Receipt, names: Sequence[str]) -> StandIn:
-    """Create a placeholder for a receipt's lost build.
-
-    If the receipt has no build id, its run is taken to be an observed one.
-    """
+    """Create a placeholder for a receipt's lost build, as an observed run if it has no build id."""
     cells = tuple(map(Cell.of, receipt.cells))
     workflows = {n: current.policy.workflows[n] for n in current.policy.building(channel).workflows}
 
@@ -228,10 +225,7 @@ async def _reconcile_yanks(context: Context, place: ChannelStore, yanks: YankLog
 
 
 def _is_undone(yank: Decision, records: Sequence[YankRecord]) -> bool:
-    """Whether the store's `records` show that `yank` was undone, and not that it was lost.
-
-    The caller has checked that the records do not end in a yank.
-    """
+    """Whether a yank that the store no longer has in force was undone there, rather than lost."""
     return any(Decision.of(record) == yank or record.at > yank.at for record in records)
 
 
@@ -245,10 +239,7 @@ async def _yank_again(
 
 
 async def copy_yank(context: Context, promotion: Promotion, yank: Decision | None) -> None:
-    """Record a yank in the database, or an unyank if `yank` is None.
-
-    An unfinished promotion that is unyanked resumes publishing.
-    """
+    """Record a yank in the database. None is an unyank, which resumes an unfinished promotion."""
 
     def marked(now: Promotion) -> Promotion:
         if yank is None and now.state == "yanked":
