@@ -65,7 +65,7 @@ class Release:
     at: datetime
 
 
-class _Holder(NamedTuple):
+class _Held(NamedTuple):
     at: datetime
     receipt_id: str
     url: str
@@ -206,25 +206,23 @@ def entries_of(receipts: Iterable[Receipt]) -> dict[str, Files]:
 
 
 def entries_from_receipts(store: Store) -> dict[str, Files]:
-    def held(receipt_id: str) -> list[_Holder]:
+    def held(receipt_id: str) -> list[_Held]:
         found = readable_publication(store, receipt_id)
         return _held(found.receipt) if found else []
 
     return _entries(holder for some in in_parallel(held, list_promotions(store)) for holder in some)
 
 
-def _held(receipt: Receipt) -> list[_Holder]:
+def _held(receipt: Receipt) -> list[_Held]:
     at, expired = receipt.promoted_at, expired_urls(receipt)
     return [
-        _Holder(
-            at, receipt.id, file.url, file.kept, file.url in expired, file.removed_at is not None
-        )
+        _Held(at, receipt.id, file.url, file.kept, file.url in expired, file.removed_at is not None)
         for file in receipt.files
     ]
 
 
-def _entries(held: Iterable[_Holder]) -> dict[str, Files]:
-    by_url: dict[str, list[_Holder]] = defaultdict(list)
+def _entries(held: Iterable[_Held]) -> dict[str, Files]:
+    by_url: dict[str, list[_Held]] = defaultdict(list)
     for holder in sorted(held):
         by_url[holder.url].append(holder)
     entries: dict[str, Files] = defaultdict(dict)

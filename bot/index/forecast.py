@@ -75,10 +75,8 @@ def _obstacles(
     for problem in set_problems(build, contents):
         yield f"This build will be refused. {problem.message}"
     others = fill_urls(workflow.pins_from, manifest.path_values, manifest.families)
-    urls = [
-        *fill_urls([channel.release_url or ""], manifest.path_values, manifest.families),
-        *others,
-    ]
+    own = fill_urls([channel.release_url or ""], manifest.path_values, manifest.families)
+    urls = [*own, *others]
     for need in rules.needs(build, build.wheels, contents):
         # Another cell of the run may build a wheel of the workflow's own.
         if need.own or indexes.meet(need, list(filter(None, urls))):

@@ -43,11 +43,8 @@ class WheelHistory:
 def receipts(destination: Destination) -> list[Receipt]:
     """Read the receipts of all finished promotions to this destination, oldest first."""
     store = open_store(destination.home)
-    return [
-        found.receipt
-        for found in read_publications(store, destination, list_promotions(store))
-        if found.finished
-    ]
+    found = read_publications(store, destination, list_promotions(store))
+    return [begun.receipt for begun in found if begun.finished]
 
 
 def read_publications(
@@ -136,6 +133,5 @@ def wheel_history(
         every = read_publications(store, destination, list_promotions(store))
         ids = [found.receipt.id for found in every if matching(key, found.receipt.files)]
     others = ids[1 : max(len(ids) - limit + 1, 1)] if limit else []
-    return WheelHistory(
-        read_publications(store, destination, {*ids} - {*others}), others, read_yanks(store)
-    )
+    publications = read_publications(store, destination, {*ids} - {*others})
+    return WheelHistory(publications, others, read_yanks(store))

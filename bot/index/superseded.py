@@ -74,9 +74,7 @@ def _out_of_order(store: Store, destination: Destination, new: list[Rival]) -> l
         return {key: holders.unexpired for key, holders in found if not holders.removed}
 
     def rivals(holders: dict[str, list[str]]) -> list[Rival]:
-        read = read_publications(
-            store, destination, {holder for ids in holders.values() for holder in ids}
-        )
+        read = read_publications(store, destination, set().union(*holders.values()))
         found = rivals_in((begun.receipt for begun in read if begun.finished), destination)
         return [rival for rival in found if rival.receipt_id in holders.get(rival.key, ())]
 

@@ -92,9 +92,8 @@ def set_all_yanked(
         log = update_record(store, YANKS, YankLog, partial(with_records, invisible))
 
     if destination.pages:
-        update_pages(
-            pages, destination, Records(others=folders, wheels=wheels_for_order(store, folders))
-        )
+        records = Records(others=folders, wheels=wheels_for_order(store, folders))
+        update_pages(pages, destination, records)
         invalidate(destination, folders.values())
     else:
         # The yank stands without the right to delete: `unmarked_note` says what is left to do.

@@ -58,9 +58,7 @@ async def promote(
     if dry_run:
         known = [await context.db.promotions.first(id=new.id) or new for new in passing]
         approved = (_approved(decision, promotion) for promotion in known)
-        return Approval(
-            verdict, [await after_dry_run(context, build, promotion) for promotion in approved]
-        )
+        return Approval(verdict, [await after_dry_run(context, build, p) for p in approved])
     # A run that the server learns of may ship by itself, so a refusal tells it nothing.
     if not passing:
         return Approval(verdict, [])

@@ -109,9 +109,7 @@ def of_index(
         note = f"{parsed and parsed.version}{' (musl)' if _libc(host) == 'musl' else ''}"
         for extra, device in extras.items():
             name = f"{project}[{extra}]" if extra else project
-            brought = (
-                _required_with_extra(files[host], extra, device, by_project) & by_project.keys()
-            )
+            brought = _required(files[host], extra, device, by_project) & by_project.keys()
             more = [reference(by_project[other], other) for other in sorted(brought - {project})]
             more += _torch_pin(cell, by_project)
             installs.append(Install(f"{name} {note}", (*more, *indexes, reference(host, name))))
@@ -152,7 +150,7 @@ def _main_project(files: Sequence[File]) -> str:
     return min(projects, key=lambda name: (name in brought, name in required), default="")
 
 
-def _required_with_extra(host: File, extra: str, device: str, projects: Iterable[str]) -> set[str]:
+def _required(host: File, extra: str, device: str, projects: Iterable[str]) -> set[str]:
     """Return the projects that the main wheel `host` requires when installed with `extra`.
 
     Older records list no requirements, so projects named after the device are returned instead.

@@ -21,7 +21,7 @@ async def repeats_a_release(context: Context, build: Build, cells: Sequence[Cell
     return is_released(cells, [promotion.receipt for promotion in earlier if promotion.receipt])
 
 
-def promoted_under_former_name(promotion: Promotion, today: Terms) -> str | None:
+def id_before_rename(promotion: Promotion, today: Terms) -> str | None:
     """Return the id under which an onward channel, before its rename, took the same release."""
     start, where = f"{promotion.source_id}-", today.channel.destination
     store, names = open_store(where.home), today.policy.channels

@@ -29,7 +29,7 @@ from bot.releases.onward.earlier_tests import (
 from bot.releases.onward.suite import plan_suite
 from bot.releases.origin import Origin
 from bot.releases.receipts import draft_receipt, has_files, promotion_id
-from bot.releases.repeats import promoted_under_former_name, repeats_a_release, repeats_a_yank
+from bot.releases.repeats import id_before_rename, repeats_a_release, repeats_a_yank
 from bot.releases.stops import stopped, yanked_here_or_upstream
 from bot.wheels.receipt import Receipt, SuiteRecord
 from bot.words import moment
@@ -189,9 +189,7 @@ class _Clearing:
             return stop
         if isinstance(decision := self._approval() or self._soaked(source), Stop):
             return decision
-        if not self.draft and (
-            twin := await context.blocking(promoted_under_former_name, promotion, today)
-        ):
+        if not self.draft and (twin := await context.blocking(id_before_rename, promotion, today)):
             return refused(f"The store has it already, as {twin}.")
         if isinstance(suite := await self._suite(source, cleared.cells), Stop):
             return suite

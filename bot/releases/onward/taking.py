@@ -159,9 +159,8 @@ async def reconcile_onward(context: Context, place: ChannelStore) -> None:
     if policy.channels[name].soak_hours is None:
         return
     runs: dict[int, list[Receipt]] = defaultdict(list)
-    for receipt, _ in await _not_yet_promoted(
-        db, place.repository, policy, name, context.now(), soaked=True
-    ):
+    due = await _not_yet_promoted(db, place.repository, policy, name, context.now(), soaked=True)
+    for receipt, _ in due:
         if not _obstacles(policy, name, receipt):
             runs[receipt.run_id].append(receipt)
     has_suite = policy.channels[name].workflows  # One run of it tests all of a run's releases.

@@ -25,9 +25,7 @@ def _yank_copies(onward: Destination, ids: Collection[str], yank: Decision) -> l
     """Yank an onward store's copies of the receipts `ids`, and return notes for the user."""
     store, runs = open_store(onward.home), set(map(run_of, ids))
     listed = (copy_id for run in runs for copy_id in list_promotions(store, f"{run}-"))
-    found = read_publications(
-        store, onward, [copy_id for copy_id in listed if _earlier_ids(copy_id) & {*ids}]
-    )
+    found = read_publications(store, onward, [id_ for id_ in listed if _earlier_ids(id_) & {*ids}])
     taken = [begun.receipt for begun in found if any(map(begun.receipt.came_from, ids))]
     if not taken:
         return []
@@ -76,13 +74,11 @@ def rewritten_notes(policy: Policy, yanked: Sequence[Receipt]) -> list[str]:
         try:
             store = open_store(channel.destination.home)
             live = list_promotions(store).keys() - read_yanks(store).yanked_receipts()
-            receipts = [
-                begun.receipt for begun in read_publications(store, channel.destination, live)
-            ]
+            found = read_publications(store, channel.destination, live)
         except WheelgateError as error:
             notes.append(f"{error} Check whether channel {name} has a release rewritten from it.")
             continue
-        if finals := [receipt.id for receipt in receipts if _originals(receipt) & ids]:
+        if finals := [begun.receipt.id for begun in found if _originals(begun.receipt) & ids]:
             notes.append(
                 f"Channel {name} still serves what was rewritten from it. If that has the same "
                 f"fault, run: wheelgate yank {','.join(finals)}"
