@@ -141,7 +141,7 @@ async def test_an_onward_promotion_waits_while_either_channel_is_held(idle_world
 async def test_a_file_changed_after_its_release_does_not_go_onward(idle_world):
     world = await idle_world.start(STABLE)
     first = await nightly(world)
-    wheel = next((world.stores / "nightly").rglob("*.whl"))
+    wheel = next((world.stores / "nightly").rglob("torch-*.whl"))
     wheel.write_bytes(wheel.read_bytes()[::-1])
 
     assert ((await go_on(world, first)).state, world.released("stable")) == ("refused", [])
