@@ -163,7 +163,10 @@ def enter(store: Store, destination: Destination, receipt: Receipt) -> None:
         complete(store)
         update_record(store, HEAD, CatalogHead, with_latest)
 
-    in_parallel(lambda write: write(), (write_head, lambda: add(store, entries_of([receipt]))))
+    def write_entries() -> None:
+        add(store, entries_of([receipt]))
+
+    in_parallel(lambda write: write(), (write_head, write_entries))
 
 
 def complete(store: Store) -> None:
