@@ -21,17 +21,17 @@ async def adopt(context: Context, repository: str, run: Run) -> RunRecord | None
 
     Call `recover` first, or a run whose database row was lost is mistaken for a new run.
     """
-    builds = context.db.runs
-    if known := await builds.first(repository=repository, run_id=run.id):
+    runs = context.db.runs
+    if known := await runs.first(repository=repository, run_id=run.id):
         return known
-    # If no id ties a run of ours now, the dispatch's answer will, or nothing.
+    # A dispatched run with no build id in its title is attached only by GitHub's response.
     if build := await awaiting_dispatch(context, repository, run):
         return await attach_run(context, build, run.id)
     if observed := await new_observed(context, repository, run):
-        await builds.add(observed)
+        await runs.add(observed)
     elif current := await policies.in_force(context, repository):
         await note_unclaimed(context, repository, current.policy, run)
-    return await builds.first(repository=repository, run_id=run.id)
+    return await runs.first(repository=repository, run_id=run.id)
 
 
 async def awaiting_dispatch(context: Context, repository: str, run: Run) -> RunRecord | None:
@@ -42,7 +42,7 @@ async def awaiting_dispatch(context: Context, repository: str, run: Run) -> RunR
 
 
 async def new_observed(context: Context, repository: str, run: Run) -> Build | None:
-    """Return an unsaved build for a run that others started, if a channel judges such runs."""
+    """Return an unsaved build for a run that the App did not start, if a channel observes it."""
     if is_dispatched(run, await context.app.login()):
         return None
     current = await policies.in_force(context, repository)
@@ -75,9 +75,10 @@ async def note_unclaimed(context: Context, repository: str, policy: Policy, run:
 
 
 async def unclaimed_runs(db: Database, repository: str) -> list[UnclaimedRun]:
-    """List the runs that still match no single channel, newest first."""
+    """List the runs whose title matched no channel or several, and that still have no build."""
     noted = await db.notes.all(UNCLAIMED, repository)
-    rows = await db.runs.columns("run_id", repository=repository, run_id=[n.run_id for n in noted])
+    ids = [run.run_id for run in noted]
+    rows = await db.runs.columns("run_id", repository=repository, run_id=ids)
     taken = {row.run_id for row in rows}
     left = (run for run in noted if run.run_id not in taken)
     return sorted(left, key=lambda run: run.run_id, reverse=True)

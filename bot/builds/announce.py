@@ -1,4 +1,4 @@
-"""The wake-ups that update a build's check and its channel's tracking issue."""
+"""Scheduling the updates of a build's check and of its channel's tracking issue."""
 
 from bot.builds.model import Build, RunRecord
 from bot.work.keys import CheckKey, CommitKey, TrackingIssueKey
@@ -6,13 +6,13 @@ from bot.work.queue import Wake
 
 PROGRESS_SECONDS = 300
 TRACKING_SECONDS = 60
-"""How long updates to a tracking issue are batched, since a whole matrix reports to it."""
+"""How long a tracking issue's updates are batched, since each build of a channel causes one."""
 
 
 def announcements(build: RunRecord, *, urgent: bool = True, pause: float = 0) -> list[Wake]:
-    """Return the wake-ups that show a changed build on GitHub.
+    """Return the work-queue items that update a build's check and tracking issue.
 
-    To limit check writes, those that are not urgent wait for five minutes, or a longer `pause`.
+    To limit writes to GitHub, an update that is not urgent waits five minutes, or a longer `pause`.
     """
     delay = 0 if urgent else max(pause, PROGRESS_SECONDS)
     if isinstance(build, Build) and build.commit:

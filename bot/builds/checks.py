@@ -53,7 +53,7 @@ class WrittenCheck(Record):
     completed: bool = False
     digest: str | None = None
     provisional: bool = False
-    """True if a concluded check was updated without looking for a newer, pending one."""
+    """True if a concluded check was updated without asking GitHub for a newer, pending check."""
 
 
 def id_in_checks(checks: Sequence[Check]) -> str | None:
@@ -63,7 +63,7 @@ def id_in_checks(checks: Sequence[Check]) -> str | None:
 
 
 async def checks_of(context: Context, repository: str, sha: str) -> list[CheckId]:
-    """The checks that wheelgate has written on a commit."""
+    """List the ids of the checks that the database says wheelgate wrote on a commit."""
     written = await context.db.records(WrittenCheck).find(repository=repository, sha=sha)
     return [found for row in written if (found := CheckId.parse(row.external_id))]
 
@@ -71,7 +71,7 @@ async def checks_of(context: Context, repository: str, sha: str) -> list[CheckId
 async def read_checks(
     context: Context, repository: str, sha: str, name: str | None = None
 ) -> list[Check]:
-    """The App's checks on a commit as GitHub has them, oldest first."""
+    """Fetch the App's checks on a commit from GitHub, oldest first."""
     return await checks.list_checks(await context.github(repository), sha, context.app.id, name)
 
 
@@ -82,7 +82,8 @@ async def reconcile_checks(
     records = context.db.records(WrittenCheck)
     rows = await records.find(repository=repository, sha=sha)
     known = {(row.check_id, row.completed) for row in rows}
-    for (external_id, name), check in {(c.external_id, c.name): c for c in found}.items():
+    newest = {(check.external_id, check.name): check for check in found}
+    for (external_id, name), check in newest.items():
         if (check.id, check.completed) not in known:
             await records.put(
                 WrittenCheck(repository=repository, sha=sha, external_id=external_id, name=name)
@@ -159,7 +160,7 @@ def _to_update(found: Iterable[Check], row: WrittenCheck, view: CheckView) -> li
 async def fail_check(
     context: Context, repository: str, check: Check, title: str, summary: str
 ) -> None:
-    """Mark a pending check as failed. It is for checks whose build is not in the database."""
+    """Fail a pending check directly on GitHub, for a build that is not in the database."""
     if not context.in_shadow(repository):
         view = CheckView(name=check.name, conclusion="failure", title=title, summary=summary)
         await checks.update(await context.github(repository), check.id, view)

@@ -1,8 +1,8 @@
 """Dispatching each queued build exactly once, and attaching its run to it.
 
-GitHub has no idempotency key. So the intent is stored first, and a dispatch whose answer was lost
-is sent again only after its run has been looked for by id, for a while, in vain. A restored
-database may not know of a dispatch, so unknown runs are also looked for before sending.
+GitHub has no idempotency key, so the intent is stored first. If the response is lost, the run is
+searched for by its build id, and the dispatch is repeated only if that keeps finding nothing. A
+restored database may not know of a dispatch, so unknown runs are also searched for before sending.
 """
 
 from collections.abc import Awaitable, Callable, Container, Iterable, Sequence
@@ -43,16 +43,16 @@ async def dispatch(
 ) -> float | None:
     repository, builds = key.repository, context.db.runs
     await _look_for_runs(context, repository)
-    queued = {b.id: b for b in await builds.find(repository=repository, state="queued")}
+    queued = {run.id: run for run in await builds.find(repository=repository, state="queued")}
     for old, new in superseded(list(queued.values())):
-        await _end(context, queued.pop(old.id), "dropped", f"Build {new.id} took its place.")
-    flying = await builds.find(repository=repository, state=IN_FLIGHT) if queued else ()
-    in_flight = InFlight(flying, context.now())
+        await _abandon(context, queued.pop(old.id), "dropped", f"Build {new.id} took its place.")
+    active = await builds.find(repository=repository, state=IN_FLIGHT) if queued else ()
+    in_flight = InFlight(active, context.now())
     searched: set[tuple[str, str]] = set()
     for build in in_order(queued.values()):
         terms = await policies.frozen_terms(context.db, build)
         if context.in_shadow(repository):
-            await _end(context, build, "dropped", "Shadow mode: this run would be dispatched.")
+            await _abandon(context, build, "dropped", "Shadow mode: this run would be dispatched.")
         elif in_flight.admits(build, terms.channel.max_runs):
             if is_presubmit(build) and await _is_overtaken(context, repository, queued):
                 return 0
@@ -61,7 +61,7 @@ async def dispatch(
                     searched.add((build.file, build.branch))
                     await _search_before_sending(context, build, queued.values())
                 if same := await _started_under_other_id(context, build):
-                    await _end(context, build, "dropped", f"Build {same.id} took its place.")
+                    await _abandon(context, build, "dropped", f"Build {same.id} took its place.")
                 elif await _is_withheld(context, build, objection):
                     continue
                 elif await _send(context, build) or (await builds.get(build.id)).run_id:
@@ -76,12 +76,12 @@ async def _is_withheld(context: Context, run: RunRecord, objection: Objection) -
         log.info("follow-up waits", build=run.id, details=[str(error)])
         return True
     if why:
-        await _end(context, run, "dropped", why)
+        await _abandon(context, run, "dropped", why)
     return bool(why)
 
 
 async def _is_overtaken(context: Context, repository: str, seen: Container[str]) -> bool:
-    """Tell if a non-presubmit run was queued after the ids in `seen` were read. It goes first."""
+    """Whether a run outside any pull request was queued since `seen` was read, so must go first."""
     now = await context.db.runs.columns("id", repository=repository, state="queued", commit=None)
     return any(row.id not in seen for row in now)
 
@@ -89,9 +89,9 @@ async def _is_overtaken(context: Context, repository: str, seen: Container[str])
 async def _search_before_sending(
     context: Context, build: RunRecord, queued: Iterable[RunRecord]
 ) -> None:
-    """Before a dispatch, look on GitHub for runs that the database lacks, and restore them.
+    """Restore the runs of a build's workflow and branch that GitHub has and the database lacks.
 
-    Only the build's workflow and branch are searched. The build may have a run there already.
+    The build itself may be among them, and is then not dispatched again.
     """
     repository = build.repository
     github, login = await context.github(repository), await context.app.login()
@@ -108,7 +108,7 @@ async def _search_before_sending(
 
 
 async def _move(context: Context, build: RunRecord, state: BuildState, **fields: object) -> bool:
-    """Change a stored run's state. Returns False, with no change, if another task changed it."""
+    """Change a stored run's state, unless another task already has. Returns True if it changed."""
 
     def move(tx: Transaction) -> bool:
         now = runs.lock_in(tx, build.id)
@@ -166,7 +166,7 @@ async def _send(context: Context, queued: RunRecord) -> bool:
         await _move(context, build, "queued")
         raise
     except GitHubRefused as error:
-        await _end(context, build, "refused", f"{error} Run `wheelgate doctor`.")
+        await _abandon(context, build, "refused", f"{error} Run `wheelgate doctor`.")
         return False
     if run_id is not None:
         await attach_run(context, build, run_id)
@@ -214,7 +214,7 @@ async def _look_for_runs(context: Context, repository: str) -> None:
     sending = await context.db.runs.find(repository=repository, state="sending")
     for build in sending:
         if not any(build.id in value for value in build.dispatch.inputs.values()):
-            await _end(context, build, "lost", _LOST)
+            await _abandon(context, build, "lost", _LOST)
             continue
         sent_at, now = build.dispatch.sent_at or build.created_at, context.now()
         is_overdue = abs(now - sent_at) > PATIENCE
@@ -236,15 +236,16 @@ async def _give_up_looking(
     context: Context, build: RunRecord, runs: Sequence[Run], sending: Sequence[RunRecord]
 ) -> None:
     """Requeue a build whose run was not found, or mark it lost if GitHub may have started it."""
-    strays = [run.id for run in runs if not any(other.id in run.title for other in sending)]
-    known = await context.db.runs.count(repository=build.repository, run_id=strays)
-    if build.dispatch.accepted or known < len(strays):
-        await _end(context, build, "lost", _LOST)
+    unmatched = [run.id for run in runs if not any(other.id in run.title for other in sending)]
+    known = await context.db.runs.count(repository=build.repository, run_id=unmatched)
+    if build.dispatch.accepted or known < len(unmatched):
+        await _abandon(context, build, "lost", _LOST)
     else:
         await _move(context, build, "queued")
 
 
-async def _end(context: Context, build: RunRecord, state: BuildState, error: str) -> None:
+async def _abandon(context: Context, build: RunRecord, state: BuildState, error: str) -> None:
+    """Give a build that has no run a final state, with an error that says why."""
     if await _move(context, build, state, error=error):
         log.warning("no run", build=build.id, error=error)
 

@@ -25,7 +25,7 @@ TRANSITIONS: dict[BuildState, tuple[BuildState, ...]] = {
     "queued": ("sending", "dropped", "running"),
     # The dispatch may have reached GitHub, and its run is being looked for.
     "sending": ("running", "queued", "lost", "refused", "dropped"),
-    # It may have, and nothing ties it to a run. It is not sent again.
+    # The dispatch may have started a run, but none can be matched to it. It is not sent again.
     "lost": ("running",),
     # GitHub refused the dispatch, or it could not be made.
     "refused": ("queued",),
@@ -38,6 +38,8 @@ IN_FLIGHT: tuple[BuildState, ...] = ("sending", "running")
 
 
 class Dispatch(Model):
+    """The inputs of a run's `workflow_dispatch` request, and when that was sent."""
+
     inputs: dict[str, str] = {}
     sent_at: datetime | None = None
     accepted: bool = False
@@ -65,14 +67,14 @@ class RunRecord(StateMachine):
     schema_version: Literal[2] = 2
     id: str
     other_ids: tuple[str, ...] = ()
-    """The ids that this row would have under the repository's other names, after a rename."""
+    """The ids that this row would have under the repository's former or later names."""
     repository: str
     channel: str
     workflow: str
     """The name under which the policy lists the run's workflow."""
     file: str
     policy_sha256: str
-    """The hash of the policy that was frozen for the run."""
+    """The hash of the run's frozen policy: the one in force when it was planned or first seen."""
     state: BuildState
     created_at: datetime
     cells: tuple[Cell, ...] = ()
@@ -90,7 +92,7 @@ class RunRecord(StateMachine):
     def parse(cls, body: str) -> Self:
         """Parse a row's stored JSON into the right subclass, including StandIn and Carrier."""
         record = _any_kind().validate_json(body)
-        return cast(Self, _by_role(record) if isinstance(record, Build) else record)
+        return cast(Self, _as_subclass(record) if isinstance(record, Build) else record)
 
     @property
     def place(self) -> dict[str, Any]:
@@ -129,7 +131,7 @@ class RunRecord(StateMachine):
         return self.cancellation is not None and self.cancellation.state == "cancelling"
 
     def cancel(self, reason: str) -> Self:
-        """Return a copy that is dropped if the run is queued, or else marked for cancellation."""
+        """Return a cancelled copy. A queued run is dropped, and an active one is `cancelling`."""
         if self.state == "queued":
             done = Cancellation(state="cancelled", reason=reason)
             return self.replace(state="dropped", error=reason, cancellation=done)
@@ -158,9 +160,9 @@ class BuildRequest(Model):
     """What triggered a build, who asked for it, and how it differs from the channel's default."""
 
     trigger: str
-    """The trigger: an entry of the channel's `on`, or `observed`, `command` or `recovered`.
+    """An entry of the channel's `on`, or `observed`, `command` or `recovered`.
 
-    In an onward channel it is `onward` for a Carrier, and `suite` for a run that tests a release.
+    A channel that takes another's releases has `onward` for a Carrier, and `suite` for a test run.
     """
     actor: str | None = None
     """The user whose command started the build, if a command did."""
@@ -183,7 +185,7 @@ class BuildRequest(Model):
 
 
 class Build(RunRecord):
-    """A run that the gate judges."""
+    """A workflow run that builds or tests wheels, and that the gate judges."""
 
     kind: Literal["build"] = "build"
     stand_in: bool = False
@@ -199,10 +201,10 @@ class Build(RunRecord):
     diagnoses: tuple[Diagnosis, ...] = ()
     advice: tuple[CellAdvice, ...] = ()
     warnings: tuple[str, ...] = ()
-    """Warnings beside the verdict, such as a job long queued or a file name already released."""
+    """Warnings shown with the verdict, such as of a job that has long waited for a runner."""
     retry_log: RetryLog = RetryLog()
     released: tuple[Manifest, ...] = ()
-    """In an onward channel's test run, the manifests of the released files that it tests."""
+    """If the run tests another channel's release, the manifests of that release."""
 
     @property
     def is_carrier(self) -> bool:
@@ -247,7 +249,7 @@ class Build(RunRecord):
             return replace(suite, ref=self.cells[0].ref, partial=True)
         channel = terms.channel.replace(families=self.request.families or terms.channel.families)
         workflow, request = terms.workflow, self.request
-        # A cell of a platform that this policy lacks is judged as the first's, so it cannot ship.
+        # A cell whose platform this policy lacks is moved to the first platform, and cannot ship.
         known = workflow.platforms
         moved = (c if c.platform in known else replace(c, platform=known[0]) for c in self.cells)
         cells = tuple(dict.fromkeys(moved))
@@ -258,7 +260,7 @@ class Build(RunRecord):
     def tag(self, policy: Policy, channel: Channel) -> str | None:
         """Return the git tag that an observed run was started for, if the channel ships tags.
 
-        Returns None unless the channel has this repository as that tag's source.
+        Returns None unless one of the channel's sources is this repository and matches the tag.
         """
         if not (self.observed and channel.ship_tags) or self.commit:
             return None
@@ -279,7 +281,7 @@ class StandIn(Build):
 
 
 class Carrier(Build):
-    """A stored build with no run, which holds the frozen policy of an onward promotion."""
+    """A build with no run. It records the policy under which a release moves to another channel."""
 
     request: BuildRequest = BuildRequest(trigger="onward")
     run_id: None = None
@@ -301,7 +303,7 @@ class FollowUpRun(RunRecord):
 
 
 class UnplannedRef(RunRecord):
-    """A record of why no build could be planned for a ref. It is listed among the builds."""
+    """A row that says why no build could be planned for a ref. It is shown with the builds."""
 
     kind: Literal["unplanned"] = "unplanned"
 
@@ -313,10 +315,10 @@ def verdict_of(record: RunRecord) -> Verdict | None:
     return None
 
 
-def _by_role(build: Build) -> Build:
+def _as_subclass(build: Build) -> Build:
     if build.request.trigger == "onward":
         return Carrier.model_construct(**vars(build))
-    # An earlier release told a stand-in only by its lack of a commit.
+    # Older rows have no `stand_in` field, and mark a stand-in by its missing `branch_sha`.
     unmarked = "stand_in" not in build.model_fields_set and build.run_id and not build.branch_sha
     if build.stand_in or unmarked:
         return StandIn.model_construct(**vars(build.replace(stand_in=True)))

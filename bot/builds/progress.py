@@ -17,7 +17,7 @@ _RUN_PENDING = Reason(code=Code.RUN_PENDING, message="The run has not ended.", b
 
 
 class JobNews(Model):
-    """A job's state from a webhook, with the build or leg that it belongs to, if known."""
+    """A job's state as a webhook reported it, with the job's build or leg if that is known."""
 
     job: Job
     cell: Cell | None = None
@@ -44,14 +44,19 @@ def with_progress(verdict: Verdict, progress: Sequence[JobNews]) -> Verdict:
 
 
 def _cell(cell: CellVerdict, jobs: dict[BuildOrLeg, Job]) -> CellVerdict:
-    def target(before: Target) -> Target:
-        legs = [
-            _result(x, jobs.get(BuildOrLeg(cell.cell, before.family, x.key))) for x in before.legs
-        ]
-        worst = min([before.outcome, *(x.outcome for x in legs)], key=WORST_FIRST.index)
-        return before.replace(legs=tuple(legs), outcome=worst)
+    def updated(result: R, family: str | None, leg: Leg | None) -> R:
+        job = jobs.get(BuildOrLeg(cell.cell, family, leg))
+        if job is None or result.outcome != "pending":
+            return result
+        executions = (*(old for old in result.executions if old.id != job.id), job)
+        return result.replace(executions=executions, outcome="failed" if job.failed else "pending")
 
-    builds = tuple(_result(x, jobs.get(BuildOrLeg(cell.cell, x.family, None))) for x in cell.builds)
+    def target(before: Target) -> Target:
+        legs = tuple(updated(leg, before.family, leg.key) for leg in before.legs)
+        worst = min([before.outcome, *(leg.outcome for leg in legs)], key=WORST_FIRST.index)
+        return before.replace(legs=legs, outcome=worst)
+
+    builds = tuple(updated(build, build.family, None) for build in cell.builds)
     targets = tuple(map(target, cell.targets))
     moved = {build.family for build in builds if build not in cell.builds}
     moved |= {new.family for new in targets if new not in cell.targets}
@@ -60,12 +65,5 @@ def _cell(cell: CellVerdict, jobs: dict[BuildOrLeg, Job]) -> CellVerdict:
         of_job = reason.family or reason.code in (*OF_BUILD_JOB, Code.WAITING_FOR_RUNNER)
         return bool(of_job) and reason.family in moved and not reason.blocks
 
-    reasons = dict.fromkeys(_RUN_PENDING if is_outdated(x) else x for x in cell.reasons)
+    reasons = dict.fromkeys(_RUN_PENDING if is_outdated(why) else why for why in cell.reasons)
     return cell.replace(builds=builds, targets=targets, reasons=tuple(reasons))
-
-
-def _result(result: R, job: Job | None) -> R:
-    if job is None or result.outcome != "pending":
-        return result
-    earlier = (old for old in result.executions if old.id != job.id)
-    return result.replace(executions=(*earlier, job), outcome="failed" if job.failed else "pending")

@@ -17,11 +17,10 @@ async def read_unwanted(
     is_wheelgate: Callable[[str], bool],
     app_id: str | None = None,
 ) -> dict[int, tuple[str, ...] | None]:
-    """Map each run attempt to the failed jobs that it re-ran only as a side effect.
+    """Map each run attempt to the failed jobs that it re-ran only as a side effect, or to None.
 
-    The value is None if that is unknown. An attempt that someone else started counts as requested
-    for all its jobs. For an attempt that wheelgate started, the only source is the copy of the
-    retry log in the run's check.
+    An attempt that someone else started has no such jobs. For one that wheelgate started, they are
+    read from the copy of the retry log in the run's check. None means that no copy tells.
     """
     found: dict[int, tuple[str, ...] | None] = {}
     for attempt in attempts:

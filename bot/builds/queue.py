@@ -9,7 +9,7 @@ from bot.policy.refs import matrix_order
 
 AUTOMATIC = ("ref", "schedule", "variable")
 COALESCE = timedelta(hours=2)
-"""The longest that a push's build waits for a running build of the same cells.
+"""How long a running build holds back the build of a newer push to the same cells.
 
 There is a limit because a job may wait a day for a runner.
 """
@@ -24,14 +24,15 @@ def is_presubmit(build: RunRecord) -> bool:
 
 
 def _cells_key(build: RunRecord) -> tuple[object, ...]:
-    """Return a value that is equal for builds of the same cells. Multi-cell runs go by ref."""
+    """Return a key that is equal for builds of the same cells, or of one ref if they have many."""
     cells = [build.cells[0].ref] if build.cells[1:] else [cell.key for cell in build.cells]
     return build.channel, build.workflow, *cells
 
 
 def superseded(queued: Sequence[RunRecord]) -> Iterator[tuple[RunRecord, RunRecord]]:
     """Yield (old, new) for each automatic build that a newer one of the same cells replaces."""
-    automatic = sorted((b for b in queued if _trigger(b) in AUTOMATIC), key=lambda b: b.created_at)
+    automatic = [build for build in queued if _trigger(build) in AUTOMATIC]
+    automatic.sort(key=lambda build: build.created_at)
     newest = {_cells_key(build): build for build in automatic}
     for build in automatic:
         if newest[_cells_key(build)] is not build:
@@ -39,14 +40,11 @@ def superseded(queued: Sequence[RunRecord]) -> Iterator[tuple[RunRecord, RunReco
 
 
 def in_order(queued: Iterable[RunRecord]) -> list[RunRecord]:
-    """Sort builds for dispatch: presubmits last, otherwise oldest first, and then by version."""
+    """Sort builds for dispatch: pull requests' builds last, then by age, and then by version."""
 
     def order(build: RunRecord) -> tuple[object, ...]:
-        return (
-            is_presubmit(build),
-            build.created_at.replace(microsecond=0),
-            matrix_order(build.cells[0]),
-        )
+        second = build.created_at.replace(microsecond=0)
+        return is_presubmit(build), second, matrix_order(build.cells[0])
 
     return sorted(queued, key=order)
 
@@ -56,13 +54,13 @@ def _lane(build: RunRecord) -> tuple[str, bool, bool]:
 
 
 class InFlight:
-    """Counts each channel's active runs, separately for builds, follow-ups and presubmits."""
+    """Counts each channel's active runs, separately for builds, follow-ups and pull requests."""
 
-    def __init__(self, flying: Iterable[RunRecord], now: datetime) -> None:
+    def __init__(self, active: Iterable[RunRecord], now: datetime) -> None:
         self._now = now
         self._lanes = Counter[tuple[str, bool, bool]]()
         self._busy: set[tuple[object, ...]] = set()
-        for build in flying:
+        for build in active:
             self.add(build)
 
     def add(self, build: RunRecord) -> None:

@@ -1,6 +1,6 @@
 """Reading a run's jobs and artifacts from GitHub, as the facts that the gate judges."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
 
@@ -9,18 +9,21 @@ from bot.builds.recovery.renames import is_own
 from bot.builds.taken_along import Unwanted, mark_taken_along
 from bot.db.notes import Kind
 from bot.errors import Unavailable
-from bot.gate.facts import Artifact, Ending, Job, Run, RunFacts
+from bot.gate.facts import Artifact, Ending, Job, Run, RunFacts, Step
 from bot.github import actions, artifacts, endings
 from bot.github.registration import is_enterprise_server
 from bot.github.repository import Repository
 from bot.model import Model, Record
+from bot.stars import matches_any
 from bot.work.context import Context
 
 MAX_NAMES = 3
-"""How many repository names from a run's records are looked up. A fork can write any number."""
+"""The most repository names from a run's records to look up, since a fork can list many."""
 
 
 class Endings(Model):
+    """Why each failed job of a run ended, according to its annotations, by job id."""
+
     jobs: dict[int, Ending | None] = {}
 
 
@@ -28,7 +31,7 @@ ENDINGS = Kind("endings", Endings, keep_days=35)
 
 
 class OtherAttempts(Model):
-    """For each attempt missing from a build's retry log, the jobs it re-ran as a side effect."""
+    """Maps each attempt that a build's retry log lacks to the jobs it re-ran as a side effect."""
 
     unwanted: dict[int, tuple[str, ...] | None] = {}
 
@@ -56,7 +59,8 @@ def _rows(found: list[Artifact], repository: str, run_id: int) -> Iterator[Store
 
     Unreadable artifacts get no row, so they are downloaded again next time.
     """
-    for _, (first, *others) in groupby((x for x in found if not x.error), attrgetter("id")):
+    readable = (record for record in found if not record.error)
+    for _, (first, *others) in groupby(readable, attrgetter("id")):
         yield StoredArtifact(
             **vars(first), repository=repository, run_id=run_id, others=tuple(others)
         )
@@ -91,10 +95,7 @@ async def read_facts(context: Context, repository: str, run: Run) -> RunFacts:
 
 
 async def _unwanted(context: Context, repository: str, run: Run) -> Unwanted:
-    """Map each re-run attempt to the failed jobs that it re-ran as a side effect, or to None.
-
-    None means that the database does not have the answer yet.
-    """
+    """Map each re-run attempt to the failed jobs it re-ran as a side effect, or None if unknown."""
     if run.attempt == 1:
         return {}
     build = await context.db.runs.first(repository=repository, run_id=run.id)
@@ -108,8 +109,8 @@ async def _former_names(
 ) -> tuple[str, ...]:
     """Return the repository's former names, after looking up any unknown name in the records."""
     uploads = filter(None, (record.manifest or record.evidence for record in found))
-    names = {u.repository.lower() for u in uploads if u.run_id == run.id} - {repository}
-    for name in sorted(names)[:MAX_NAMES]:
+    names = {upload.repository.lower() for upload in uploads if upload.run_id == run.id}
+    for name in sorted(names - {repository})[:MAX_NAMES]:
         await is_own(context, repository, name)
     return await context.names.former(repository)
 
@@ -117,7 +118,7 @@ async def _former_names(
 async def _with_endings(
     context: Context, github: Repository, run: Run, jobs: tuple[Job, ...]
 ) -> tuple[Job, ...]:
-    """Add to each failed or cancelled job the cause from its annotations, which is cached."""
+    """Add to each failed or cancelled job why it ended, from its annotations. These are cached."""
     if not any(job.failed for job in jobs):
         return jobs
     stored = await context.db.notes.get(ENDINGS, github.name, str(run.id)) or Endings()
@@ -125,3 +126,27 @@ async def _with_endings(
     if known != stored.jobs:
         await context.db.notes.put(ENDINGS, github.name, str(run.id), Endings(jobs=known))
     return jobs
+
+
+def without_steps(job: Job) -> Job:
+    """Drop a job's steps. An empty list is kept, since it shows that the job never ran."""
+    return job.replace(steps=None) if job.steps else job
+
+
+def without_idle_steps(jobs: Sequence[Job], test_steps: tuple[str, ...]) -> tuple[Job, ...]:
+    """Drop the steps of successful jobs that the gate ignores, to save memory on large runs.
+
+    The first step, the test steps, and any failed or unfinished steps are kept.
+    """
+    names = {step.name for job in jobs if job.succeeded for step in job.steps or ()}
+    tests = {name for name in names if matches_any(test_steps, name)}
+
+    def is_needed(step: Step) -> bool:
+        return step.conclusion not in ("success", "skipped") or step.name in tests
+
+    def shortened(job: Job) -> Job:
+        if not (job.succeeded and job.steps):
+            return job
+        return job.replace(steps=(job.steps[0], *filter(is_needed, job.steps[1:])))
+
+    return tuple(map(shortened, jobs))

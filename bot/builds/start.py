@@ -30,6 +30,8 @@ from bot.work.queue import Wake
 
 @dataclass(frozen=True)
 class Trigger:
+    """What starts a build: the kind of event, and the user or pull request behind it."""
+
     kind: str
     actor: str | None = None
     head: Proposal | None = None
@@ -44,7 +46,8 @@ async def plan_builds(
     repository, policy, head = current.repository, current.policy, trigger.head
     channel = building_channel(policy, channel_name)
     outline = plan_runs(policy, channel_name, request)
-    wanted = {name for run in outline for v in run.inputs.values() for name in placeholders(v)}
+    templates = (template for run in outline for template in run.inputs.values())
+    wanted = {name for template in templates for name in placeholders(template)}
     wanted |= variables.watched(policy, channel)
     values = await variables.resolve(context, policy, channel, wanted - request.settings.keys())
     own_branch = head.branch if head and not request.fork else None
@@ -106,7 +109,7 @@ def _identity(policy: Policy, run: PlannedRun) -> list[object]:
 def _with_differences(
     asked: BuildRequest, policy: Policy, channel: Channel, run: PlannedRun
 ) -> BuildRequest:
-    """Return the request, marked with any families, cells or Pythons that differ from default."""
+    """Add to a request how the run's families, cells or Pythons differ from the channel's."""
     workflow, cells = policy.workflows[run.name], [plan.cell for plan in run.cells]
     narrowed = any(plan != plan_cell(policy, channel, plan.cell) for plan in run.cells)
     families = dict.fromkeys(family for plan in run.cells for family in plan.families)
@@ -154,7 +157,8 @@ async def requeue_unsent(context: Context, builds: Sequence[Build]) -> list[Buil
 
     known = await context.db.builds.find(id=list(planned), state=unsent)
     return [
-        await context.db.builds.change(b.id, anew, Wake(DispatchKey(b.repository))) for b in known
+        await context.db.builds.change(build.id, anew, Wake(DispatchKey(build.repository)))
+        for build in known
     ]
 
 

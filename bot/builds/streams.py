@@ -1,5 +1,6 @@
 """Choosing the channel that observes a run, by its workflow, event and title."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 from bot.gate.facts import Run
@@ -38,17 +39,14 @@ def _watching(policy: Policy, run: Run) -> dict[str, str]:
     }
 
 
-def _fitting(policy: Policy, run: Run) -> list[tuple[str, str]]:
-    watching = _watching(policy, run).items()
-    return [
-        pair for pair in watching if matches(policy.channels[pair[0]].run_name or "*", run.title)
-    ]
+def _fitting(policy: Policy, run: Run, channels: Iterable[str]) -> list[str]:
+    return [name for name in channels if matches(policy.channels[name].run_name or "*", run.title)]
 
 
 def observer(policy: Policy, run: Run) -> tuple[str, str] | None:
     """Return the channel that observes a run and its workflow's name, if exactly one does."""
-    fitting = _fitting(policy, run)
-    return fitting[0] if len(fitting) == 1 else None
+    fitting = _fitting(policy, run, watching := _watching(policy, run))
+    return (fitting[0], watching[fitting[0]]) if len(fitting) == 1 else None
 
 
 def unclaimed(policy: Policy, run: Run) -> UnclaimedRun | None:
@@ -61,5 +59,5 @@ def unclaimed(policy: Policy, run: Run) -> UnclaimedRun | None:
         file=run.file,
         created_at=run.created_at,
         watching=tuple(watching),
-        fitting=tuple(name for name, _ in _fitting(policy, run)),
+        fitting=tuple(_fitting(policy, run, watching)),
     )

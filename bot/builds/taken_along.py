@@ -14,7 +14,7 @@ Unwanted = Mapping[int, Collection[str] | None]
 
 
 def job_keys(jobs: Iterable[JobHistory]) -> dict[JobHistory, str]:
-    """Give each job its key in the retry log: its name, numbered if an earlier job has the same."""
+    """Give each job its key in the retry log: its name, plus a number if the name is repeated."""
     seen, keys = Counter[str](), {}
     for history in jobs:
         seen[name := history.job.name] += 1
@@ -27,12 +27,14 @@ def mark_taken_along(
 ) -> tuple[Job, ...]:
     """Mark each execution of a failed job that ran only as a side effect of another's re-run.
 
-    If an attempt's purpose is unknown and it re-ran several failed jobs, all of them are marked.
-    Attempts are marked in order, since a mark affects how later jobs of one name are told apart.
+    If an attempt re-ran several failed jobs, and it is unknown which were requested, all are
+    marked. Attempts are marked in order, since a mark affects how later jobs of one name are told
+    apart.
     """
     listed = {key for keys in unwanted.values() for key in keys or ()}
     names = listed | {key.rpartition("\n")[0] for key in listed}
-    red = {x.evidence.check_run_id for x in artifacts if x.evidence and x.evidence.is_red}
+    records = filter(None, (artifact.evidence for artifact in artifacts))
+    red = {evidence.check_run_id for evidence in records if evidence.is_red}
     failed = {job.id for job in jobs if job.failed or job.check_run_id in red}
     names |= {job.name for job in jobs if job.id in failed}
     marked = {job.id: job.replace(taken_along=None) for job in jobs if job.name in names}

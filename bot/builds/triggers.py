@@ -16,7 +16,7 @@ class WatchState(Model):
     schema_version: Literal[1] = 1
     at: datetime
     heads: dict[str, dict[str, str]] = {}
-    """For each source's definition in the policy, its refs and their commits."""
+    """Maps each source, keyed by its definition in the policy, to its refs and their commits."""
     schedule: str | None = None
     variables: dict[str, str] = {}
 

@@ -1,4 +1,4 @@
-"""The values of a channel's variables."""
+"""Resolving a channel's variables, including those set to a package's newest version."""
 
 from collections.abc import Collection
 

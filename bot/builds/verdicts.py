@@ -1,4 +1,4 @@
-"""A verdict as Markdown and as JSON."""
+"""Rendering a verdict as Markdown and as JSON."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -28,13 +28,13 @@ def matrix(cells: Sequence[CellVerdict]) -> str:
     since a pass that excuses failed tests proves less.
     """
     targets = [target for cell in cells for target in cell.targets]
-    shown = list(dict.fromkeys(t.family for t in targets if _is_shown(t)))
-    bypassed = list(dict.fromkeys(t.family for t in targets if t.family not in shown))
+    shown = dict.fromkeys(target.family for target in targets if _is_shown(target))
+    bypassed = dict.fromkeys(target.family for target in targets if target.family not in shown)
 
     def row(cell: CellVerdict) -> list[str]:
         marks = {target.family: mark(target) for target in cell.targets}
-        builds = "<br>".join(f"{mark(b)} {md.text(b.family or '')}".strip() for b in cell.builds)
-        return [md.code(cell.label), builds, *(marks.get(family, "") for family in shown)]
+        builds = (f"{mark(build)} {md.text(build.family or '')}".strip() for build in cell.builds)
+        return [md.code(cell.label), "<br>".join(builds), *(marks.get(name, "") for name in shown)]
 
     return md.paragraphs(
         md.table(["Cell", "Build", *map(md.text, shown)], map(row, cells)) if cells else None,
@@ -53,10 +53,10 @@ def _known_failures(cells: Sequence[CellVerdict]) -> str:
                 found.setdefault(key, []).append((md.code(cell.label), known.tests))
     lines = []
     for (family, issue, until), places in found.items():
-        tests = words.some((md.code(x, 200) for _, names in places for x in names), NAMED_TESTS)
+        names = (md.code(name, 200) for _, tests in places for name in tests)
         where = f" In {words.some(label for label, _ in places)}." if cells[1:] else ""
-        link = md.link(md.text(issue), issue)
-        lines.append(f"{md.text(family)}, until {until}, {link}: {tests}.{where}")
+        entry = f"{md.text(family)}, until {until}, {md.link(md.text(issue), issue)}"
+        lines.append(f"{entry}: {words.some(names, NAMED_TESTS)}.{where}")
     if more := len(lines[LISTED_ENTRIES:]):
         lines[LISTED_ENTRIES:] = [f"and {more:,} more"]
     return md.section("Known failures", md.bullets(lines))
@@ -174,7 +174,7 @@ def headline(verdict: Verdict) -> str:
     if verdict.state == "pending":
         tested = outcomes.total() - outcomes["bypassed"]
         return f"Pending: {outcomes['passed']} of {words.count(tested, 'target')} passed so far"
-    causes = Counter(culprit(r) for cell in cells for r in cell.reasons if r.blocks)
+    causes = Counter(culprit(why) for cell in cells for why in cell.reasons if why.blocks)
     names = words.some(name for name, _ in causes.most_common()) or "the run's jobs"
     if len(cells) <= 1:
         return f"Blocked by {names}"
@@ -183,7 +183,7 @@ def headline(verdict: Verdict) -> str:
 
 
 def culprit(reason: Reason) -> str:
-    """Return what the headline names as a reason's cause: a family, the build or a failed job."""
+    """Name what a reason blames, for a check's title: a family, "the build" or the like."""
     if reason.family and reason.family != ONLY_FAMILY:
         return reason.family
     if reason.code == Code.JOB_FAILED:

@@ -1,4 +1,4 @@
-"""Starting a channel's matrix when a ref moves, its schedule fires or a variable is newer."""
+"""Starting a channel's builds when a ref moves, its schedule fires or a variable is newer."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -27,10 +27,10 @@ WATCH_STATES = Kind("sight", WatchState)
 
 
 async def source_moved(context: Context, key: SourceKey, messages: Messages) -> None:
-    """Handle pushes to a source repository: wake each channel that builds one of the pushed refs.
+    """Handle pushes to a source repository: queue each channel that builds a pushed ref.
 
     No API is called, since one unreadable repository would delay all the others. A repository whose
-    policy has not been read yet gets the push as a message, unless its work is parked.
+    policy is not read yet gets the push as a message, unless its work has failed too often.
     """
     source, refs = key.repository, sorted({message["ref"] for message in messages})
     wakes, unread = list[Wake](), list[Wake]()
@@ -48,7 +48,7 @@ async def source_moved(context: Context, key: SourceKey, messages: Messages) -> 
 
 
 def early_pushes(current: InForce, messages: Messages) -> Iterator[Wake]:
-    """Yield channel wake-ups for pushes that arrived before the repository's policy was read."""
+    """Yield the channel work for pushes that arrived before the repository's policy was read."""
     for message in messages:
         if "source" in message:
             yield from _channel_wakes(current, message["source"], message["refs"])

@@ -1,4 +1,4 @@
-"""Tracks which pull requests and merge groups a commit heads, and which channels it must pass."""
+"""Tracks the pull requests and merge groups at a commit, and the channels that it must pass."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -26,10 +26,11 @@ class ProposedCommit(Model):
     pulls: frozenset[int] = frozenset()
     groups: frozenset[str] = frozenset()
     proposals: tuple[Proposal, ...] = ()
-    """The pull requests and merge groups that the commit heads or, if none, that it last headed."""
+    """The open pull requests and merge groups at this commit, or the last ones if none is left."""
     live: bool = False
+    """True while the commit is the head of an open pull request or merge group."""
     needed: frozenset[str] = frozenset()
-    """The channels that must pass."""
+    """The names of the channels whose runs must pass for this commit."""
     refs: dict[str, tuple[str, ...]] = {}
     """The refs to build for each required channel, cached for the policy in `policy_sha256`."""
     policy_sha256: str = ""
@@ -44,7 +45,7 @@ COMMITS = Kind("commit", ProposedCommit, keep_days=120)
 
 async def builds_of(context: Context, repository: str, sha: str) -> list[BuildWithTerms]:
     builds = await context.db.builds.find(repository=repository, commit=sha)
-    return [(pair, await policies.frozen_terms(context.db, pair)) for pair in builds]
+    return [(build, await policies.frozen_terms(context.db, build)) for build in builds]
 
 
 async def read_commit(
@@ -81,8 +82,7 @@ async def with_needs(
 ) -> ProposedCommit:
     """Return the commit's state with the channels that it must pass, and their refs.
 
-    A channel that already has a build stays required, so that removing a label cannot hide a
-    failure.
+    A channel that already has a build stays required, so removing a label cannot hide a failure.
     """
     if not commit.live:
         return commit
@@ -105,18 +105,18 @@ async def with_needs(
 def roll_up(
     sha: str, commit: ProposedCommit, policy: Policy, builds: Sequence[BuildWithTerms]
 ) -> Rollup:
-    standing = [pair for pair in builds if not (commit.live and pair[0].id in commit.withdrawn)]
+    valid = [pair for pair in builds if not (commit.live and pair[0].id in commit.withdrawn)]
     parts: list[RequiredRun] = []
     skipped = {}
     for name, channel in pull_channels(policy).items():
         if name in commit.needed:
-            parts += required_runs(policy, name, commit.refs[name], commit.proposals, standing)
+            parts += required_runs(policy, name, commit.refs[name], commit.proposals, valid)
         else:
             skipped[name] = why_not_needed(channel, commit.proposals[0]) or ""
     counted = {(part.channel, part.workflow, part.build.cells) for part in parts if part.build}
     extras = (
         (build, terms)
-        for build, terms in standing
+        for build, terms in valid
         if build.request.custom or (build.channel, build.workflow, build.cells) not in counted
         if not (build.observed and build.channel in commit.needed)
     )
@@ -132,7 +132,7 @@ def roll_up(
 
 
 async def refs_of(context: Context, current: InForce, channel: Channel) -> tuple[str, ...]:
-    """List the refs that a channel builds. Source repositories are queried only if it sets `on`."""
+    """List the refs that a channel builds. A channel with no `on` has only the refs it names."""
     found: set[str] = set()
     for source in (current.policy.sources[name] for name in channel.sources if channel.on):
         found |= (await heads_of(context, current.repository, source)).keys()

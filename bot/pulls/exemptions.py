@@ -35,14 +35,12 @@ class NewKnownFailure(NamedTuple):
     """Sentences that say which tests the entry matches in the last run with evidence."""
 
 
-def new_bypasses(
-    before: Policy | None, after: Policy, cells: CellsByChannel
-) -> Iterator[NewBypass]:
+def new_bypasses(before: Policy, after: Policy, cells: CellsByChannel) -> Iterator[NewBypass]:
     """Yield the `[[bypass]]` entries that cover more, or last longer, than the old policy's."""
     for bypass in after.bypass:
         old = (
             was
-            for was in (before.bypass if before else ())
+            for was in before.bypass
             if (bypass.until or date.max) <= (was.until or date.max)
             and (was.covers_cells or not bypass.covers_cells)
         )
@@ -51,7 +49,7 @@ def new_bypasses(
 
 
 def new_known_failures(
-    before: Policy | None, after: Policy, cells: CellsByChannel, records: Sequence[LegRecord]
+    before: Policy, after: Policy, cells: CellsByChannel, records: Sequence[LegRecord]
 ) -> Iterator[NewKnownFailure]:
     """Yield the `[[known_failure]]` entries that excuse more than the old policy's."""
     for entry in after.known_failure:
@@ -64,13 +62,10 @@ def new_known_failures(
             yield NewKnownFailure(entry, tuple(changes), tests, targets, matches)
 
 
-def _growth(
-    after: Policy, entry: KnownFailure, pattern: str, before: Policy | None
-) -> tuple[str, ...]:
-    """Describe how a known-failure pattern excuses more than the old policy did. Empty if not."""
-    old = before.known_failure if before else ()
+def _growth(after: Policy, entry: KnownFailure, pattern: str, before: Policy) -> tuple[str, ...]:
+    """List how one test pattern excuses more than the old policy did, such as "a later day"."""
     # A pattern that matches another's text also matches every test of that other pattern.
-    if not (listed := [was for was in old if matches_any(was.tests, pattern)]):
+    if not (listed := [was for was in before.known_failure if matches_any(was.tests, pattern)]):
         return _MORE_TESTS
     if not _is_wider(after, entry, before, (was for was in listed if entry.until <= was.until)):
         return ()
@@ -80,9 +75,9 @@ def _growth(
     return ("a later day", "more targets") if is_later else ("more targets",)
 
 
-def _is_wider(after: Policy, new: Selector, before: Policy | None, old: Iterable[Selector]) -> bool:
+def _is_wider(after: Policy, new: Selector, before: Policy, old: Iterable[Selector]) -> bool:
     """Whether the policy entry `new` covers a target that none of the `old` entries covers."""
-    covered = (_family_platforms(before, was) for was in old if before and _includes(was, new))
+    covered = (_family_platforms(before, was) for was in old if _includes(was, new))
     return bool(_family_platforms(after, new).difference(*covered))
 
 

@@ -28,9 +28,9 @@ class KnownPull(Record):
     repository: str
     number: int | None
     heads: tuple[str, ...]
-    """The commits that have been its head, the current one last."""
+    """The pull request's head commits so far, the current one last."""
     head_since: datetime | None = None
-    """When the head moved, by GitHub's clock. None if it was never seen to move."""
+    """When the current head was pushed, by GitHub's clock. None if no push was seen."""
     open: bool
     digest: str
 
@@ -82,8 +82,8 @@ async def track_pull(context: Context, key: PullKey, messages: Messages) -> floa
 async def sweep_pulls(context: Context, key: PullsKey, events: Messages) -> None:
     """Poll GitHub, and queue work for the pull requests and merge groups that changed.
 
-    Pull requests whose check was left pending are queued too. Others with no activity since
-    wheelgate first saw the repository are ignored.
+    Unknown pull requests are skipped unless updated recently, and since wheelgate first saw the
+    repository. After a database loss, recent ones with a pending check are queued too.
     """
     repository = key.repository
     # The sweep has just read the policy. An event may tell of a push that changed it.
@@ -97,19 +97,20 @@ async def sweep_pulls(context: Context, key: PullsKey, events: Messages) -> None
     listed = {pull.number: pull for pull in await pulls.open_pulls(github)}
     since = max(current.info.first_seen, context.now() - LOOK_BACK)
 
-    def is_news(pull: Proposal) -> bool:
+    def has_changed(pull: Proposal) -> bool:
         if seen := known.get(pull.number):
             return seen.digest != known_pull(repository, seen, pull).digest
         return pull.updated_at is not None and pull.updated_at >= since
 
-    news = [number for number, pull in listed.items() if is_news(pull)]
-    news += [number for number, seen in known.items() if seen.open and number not in listed]
+    due = [number for number, pull in listed.items() if has_changed(pull)]
+    due += [number for number, seen in known.items() if seen.open and number not in listed]
     recheck = RECHECK in events or await context.db.notes.get(RECHECKED, repository) is None
-    for number, pull in listed.items() if recheck else ():
-        recent = pull.updated_at is not None and pull.updated_at >= context.now() - LOOK_BACK
-        if recent and number not in news and await has_pending_check(context, repository, pull):
-            news.append(number)
-    await context.db.work.remind(*(Wake(PullKey(repository, number)) for number in news if number))
+    if recheck:
+        for number, pull in listed.items():
+            recent = pull.updated_at is not None and pull.updated_at >= context.now() - LOOK_BACK
+            if recent and number not in due and await has_pending_check(context, repository, pull):
+                due.append(number)
+    await context.db.work.remind(*(Wake(PullKey(repository, number)) for number in due if number))
     if recheck:
         await context.db.notes.put(RECHECKED, repository, "", Rechecked(at=context.now()))
     if pull_channels(current.policy) or current.policy.readiness:

@@ -18,7 +18,7 @@ class LegRecord(NamedTuple):
     cell: Cell
     family: str
     failed: tuple[str, ...]
-    """The names of its failed tests, whether or not they were excused."""
+    """The names of the leg's failed tests, including those excused as known failures."""
     unnamed: int
     """How many more tests failed than the evidence names."""
     passes: dict[str, int]

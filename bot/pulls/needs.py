@@ -15,9 +15,9 @@ def pull_channels(policy: Policy) -> dict[str, Channel]:
 
 
 def why_not_needed(channel: Channel, proposal: Proposal) -> str | None:
-    """Say why a pull request or merge group need not pass a channel. None if it must.
+    """Say why a channel is not required for a pull request or merge group. None if it is.
 
-    An incomplete list of changed files matches any path.
+    If GitHub's list of changed files is incomplete, the channel's `paths` count as matched.
     """
     if "pull_request" not in channel.on and proposal.event not in channel.observe:
         return f"it does not observe {proposal.event} runs"

@@ -42,7 +42,7 @@ async def restore_commit(context: Context, repository: str, sha: str) -> list[Ch
 
 
 async def close_checks(context: Context, repository: str, sha: str, found: Sequence[Check]) -> None:
-    """Fail a commit's pending checks, unless it heads an open pull request or merge group."""
+    """Fail a commit's pending checks, unless an open pull request or merge group is at it."""
     if pending := [check for check in found if not check.completed]:
         github = await context.github(repository)
         numbers = [pull.number for pull in await pulls.open_pulls(github) if pull.sha == sha]

@@ -17,7 +17,7 @@ from bot.pulls.commits import COMMITS, ProposedCommit, builds_of, read_commit, r
 from bot.pulls.needs import pull_channels
 from bot.pulls.pick_up import close_checks, restore_commit
 from bot.pulls.review import review_policy, review_readiness
-from bot.pulls.rollup import BuildWithTerms, Rollup, is_due
+from bot.pulls.rollup import BuildWithTerms, Rollup
 from bot.pulls.rollup_checks import family_check, rollup_check
 from bot.work.context import Context
 from bot.work.keys import CommitKey, PullsKey
@@ -31,7 +31,7 @@ async def track_commit(context: Context, key: CommitKey, messages: Messages) -> 
     (await context.github(repository)).api.limits.require_room(str(key))
     known = await notes.get(COMMITS, repository, sha) or ProposedCommit()
     found = await restore_commit(context, repository, sha) if messages or not known.live else []
-    # Read before the proposals, so that a build which starts in between is not taken as unwanted.
+    # Builds are read before the pull requests, so that one started in between is not cancelled.
     builds = await builds_of(context, repository, sha)
     own = [build for build, _ in builds]
     commit = known.replace(pulls=known.pulls | {build.pull for build in own if build.pull})
@@ -55,7 +55,7 @@ async def track_commit(context: Context, key: CommitKey, messages: Messages) -> 
     if commit != known:
         await notes.put(COMMITS, repository, sha, commit)
     if not commit.live:
-        await _stop(context, repository, sha, commit, [one for one in own if not one.cancellation])
+        await _cancel_builds(context, repository, sha, commit, own)
     try:
         if current and commit.policy_sha256:
             await _build_and_report(context, sha, commit, current, builds)
@@ -68,15 +68,15 @@ async def track_commit(context: Context, key: CommitKey, messages: Messages) -> 
             await review_readiness(context, repository, commit.proposals, current)
 
 
-async def _stop(
+async def _cancel_builds(
     context: Context, repository: str, sha: str, commit: ProposedCommit, builds: Sequence[Build]
 ) -> None:
-    """Cancel the builds of a commit that no longer heads a pull request or merge group.
+    """Cancel the builds of a commit that is no longer a pull request's or merge group's head.
 
-    A run that wheelgate did not start can be reported before its pull request is. So such a run is
-    cancelled only if GitHub lists no open pull request with this head.
+    An observed run's event can arrive before its pull request's. So such a run is cancelled only if
+    GitHub lists no open pull request with this head.
     """
-    abandoned = False
+    abandoned, builds = False, [build for build in builds if not build.cancellation]
     if commit.proposals and any(build.observed for build in builds):
         still_open = await pulls.open_pulls(await context.github(repository))
         abandoned = all(pull.sha != sha for pull in still_open)
@@ -99,12 +99,12 @@ async def _build_and_report(
 ) -> None:
     repository = current.repository
     policy = await policies.stored(context.db, commit.policy_sha256)
-    # A check that was once written is kept up, whatever the policy has dropped since.
+    # A check that exists is still updated, even if the policy no longer asks for it.
     written = await checks_of(context, repository, sha)
     if not (pull_channels(policy) or CheckId(CheckKind.ROLLUP) in written):
         return
     rollup, outage = roll_up(sha, commit, policy, builds), None
-    due = dict.fromkeys(part.channel for part in rollup.parts if commit.live and is_due(part))
+    due = dict.fromkeys(part.channel for part in rollup.parts if commit.live and part.is_due)
     errors = {}
     for channel in due:
         try:
@@ -149,7 +149,7 @@ async def _queue_due_builds(
     due = {
         (part.workflow, tuple(planned.cell for planned in part.planned))
         for part in rollup.parts
-        if part.channel == channel and is_due(part)
+        if part.channel == channel and part.is_due
     }
     own = next(proposal for proposal in commit.proposals if not proposal.fork)
     # A build that was withdrawn keeps its id, so its successor needs another.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from bot import markdown as md
 from bot import words
 from bot.builds import verdicts
-from bot.builds.model import Build, RunRecord, verdict_of
+from bot.builds.model import Build, Carrier, RunRecord, verdict_of
 from bot.gate.verdict import BuildResult, CellVerdict, Target, Verdict
 from bot.retries.model import Diagnosis, Label
 from bot.wheels.upload import ONLY_FAMILY
@@ -14,7 +14,7 @@ FIRST_FAILURES = 5
 
 
 def mark(result: Target | BuildResult) -> str:
-    """Format an outcome, with how long its job took and how many tests it ran."""
+    """Format a result for a table: its outcome, its job's duration and its test counts."""
     job, facts = result.job, [verdicts.mark(result)]
     if job and job.done and job.started_at and job.completed_at and job.conclusion != "skipped":
         facts.append(words.duration((job.completed_at - job.started_at).total_seconds()))
@@ -44,19 +44,19 @@ def status_line(build: RunRecord) -> str:
     if verdict := verdict_of(build):
         state = md.text(verdicts.headline(verdict))
     else:
-        carried = isinstance(build, Build) and build.is_carrier
-        state = md.text(build.error or ("Built in another channel" if carried else "Yet to start"))
+        no_run = "Built in another channel" if isinstance(build, Carrier) else "Yet to start"
+        state = md.text(build.error or no_run)
     return f"{name(build)}: {state}"
 
 
 def failures(build: Build, cell: CellVerdict, family: str | None) -> Iterator[str]:
-    """Yield a Markdown list item for each failed build and target of a cell, or of one family."""
+    """Yield a Markdown list item for each failure in a cell: of `family` only, if one is given."""
     results: list[Target | BuildResult] = [*cell.builds, *cell.targets]
     for result in results:
         if result.outcome != "failed" or (family and result.family not in (None, family)):
             continue
         place = cell.cell, result.family
-        diagnosis = next((own for own in build.diagnoses if (own.cell, own.family) == place), None)
+        diagnosis = next((job for job in build.diagnoses if (job.cell, job.family) == place), None)
         tests = list(_tests(result, diagnosis)) if isinstance(result, Target) else []
         if tests or diagnosis:
             what = title(result.family) if isinstance(result, Target) else "The build"

@@ -24,13 +24,13 @@ RECENT_RUNS = 20
 async def review_policy(
     context: Context, repository: str, proposals: Sequence[Proposal], current: InForce | None
 ) -> CheckView | None:
-    """Make the check that reviews a pull request's change to the policy. None if there is none."""
-    suspects = (
+    """Make the check that reviews a pull request's policy change. None if nothing changed."""
+    candidates = (
         pull
         for pull in proposals
         if DEFAULT_PATH in pull.changes.paths or not pull.changes.complete
     )
-    pull = next(suspects, None)
+    pull = next(candidates, None)
     config = context.config.repositories[repository]
     if pull is None or config.policy:
         return None
@@ -66,7 +66,7 @@ async def _records(context: Context, repository: str) -> list[LegRecord]:
 
 
 def _without_evidence(builds: Sequence[Build]) -> list[str]:
-    """The workflows whose latest run with a green test job has no evidence."""
+    """List the workflows that left no evidence in their latest run with a successful test job."""
     found: dict[str, bool] = {}
     for build in builds:
         cells = build.verdict.cells if build.verdict else ()
@@ -77,7 +77,7 @@ def _without_evidence(builds: Sequence[Build]) -> list[str]:
 
 
 async def report_broken_policy(context: Context, repository: str) -> None:
-    """Fail a check on the default branch's head for as long as its policy cannot be used."""
+    """Put a failed check on the default branch's head commit if its policy file is invalid."""
     info = await context.db.notes.get(REPOSITORIES, repository)
     config = context.config.repositories[repository]
     if not (info and info.policy_error) or config.policy:

@@ -43,7 +43,7 @@ def change_check(comparison: Comparison) -> CheckView:
     ] + [
         f"{md.code(channel)} needs evidence of each test, and the latest tests of workflow "
         f"{md.code(workflow)} left none. Run them through `wheelgate test`, and upload its record."
-        for channel, workflow in comparison.unproven
+        for channel, workflow in comparison.lacking_evidence
     ]
     ignored = [
         f"Workflow {md.code(workflow)} may pass although a job like {md.code(job, 300)} failed."
@@ -121,7 +121,7 @@ def _title(comparison: Comparison) -> str:
     lost = sum(len(change.lost) for change in channels)
     minutes, bypasses = sum(change.minutes for change in channels), len(comparison.bypasses)
     shortened = len(comparison.shortened)
-    blocked = len({blocker[0] for blocker in (*comparison.dead_ends, *comparison.unproven)})
+    blocked = len({blocker[0] for blocker in (*comparison.dead_ends, *comparison.lacking_evidence)})
     ignored, known = len(comparison.ignored_jobs), len(comparison.known_failures)
     looser = len({name for name, _ in (*comparison.narrowed_suites, *comparison.dropped_rewrites)})
     facts = [

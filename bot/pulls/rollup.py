@@ -19,7 +19,7 @@ BuildWithTerms = tuple[Build, Terms]
 
 @dataclass(frozen=True)
 class RequiredRun:
-    """One run that must pass for a commit, with its build if it has one."""
+    """One workflow run that must pass for a commit, with its build once that is queued."""
 
     channel: str
     workflow: str
@@ -28,7 +28,12 @@ class RequiredRun:
     build: Build | None = None
     terms: Terms | None = None
     obstacle: Reason | None = None
-    """A reason to block or wait that is not in the run's verdict, as when it has not started."""
+    """Why the run blocks or is pending apart from its verdict, such as not having started."""
+
+    @property
+    def is_due(self) -> bool:
+        """Whether the run has no build yet, and may start without anyone's approval."""
+        return self.obstacle is not None and self.obstacle.code == Code.NOT_STARTED
 
     @property
     def cells(self) -> tuple[CellVerdict, ...]:
@@ -37,8 +42,9 @@ class RequiredRun:
 
     def targets(self, family: str | None = None) -> list[Target]:
         """List the targets of one family, or of all, that are not bypassed."""
-        own = (target for cell in self.cells for target in cell.targets)
-        return [one for one in own if family in (None, one.family) and one.outcome != "bypassed"]
+        targets = (target for cell in self.cells for target in cell.targets)
+        tested = (target for target in targets if target.outcome != "bypassed")
+        return [target for target in tested if family in (None, target.family)]
 
     def reasons(self, family: str | None = None) -> list[Reason]:
         """List why this run is blocked or pending: all reasons, or those for one family."""
@@ -61,23 +67,25 @@ class RequiredRun:
 
 @dataclass(frozen=True)
 class Rollup:
+    """The combined result of all the runs that a pull request's commit must pass."""
+
     sha: str
     parts: tuple[RequiredRun, ...]
     skipped: Mapping[str, str]
-    """The channels that are not needed, each with the reason."""
+    """Maps each channel that this commit need not pass to the reason."""
     extras: tuple[BuildWithTerms, ...] = ()
     """The commit's builds that do not affect the result, such as those started by a command."""
     ended: str | None = None
     """A message saying that the commit was superseded or closed. None while it can be merged."""
     policy_fault: str | None = None
-    """The error title if the commit breaks the policy. It fails only the overall check."""
+    """The error's title if the commit makes the policy invalid. Only the overall check fails."""
 
     @property
     def families(self) -> list[str]:
         return list(dict.fromkeys(family for part in self.parts for family in part.families))
 
     def of(self, family: str | None) -> list[RequiredRun]:
-        """List the required runs that concern a family, and those whose cells are not known yet."""
+        """List the required runs that test `family` or have no known cells yet. None lists all."""
         return [
             part
             for part in self.parts
@@ -94,19 +102,14 @@ class Rollup:
         """Return a copy of the roll-up in which `error` blocks a channel's unstarted builds."""
         reason = Reason(code=Code.NOT_PLANNED, message=error)
         parts = (
-            replace(part, obstacle=reason) if part.channel == channel and is_due(part) else part
+            replace(part, obstacle=reason) if part.channel == channel and part.is_due else part
             for part in self.parts
         )
         return replace(self, parts=tuple(parts))
 
 
-def is_due(part: RequiredRun) -> bool:
-    """Whether a required run has no build yet, and may start without anyone's approval."""
-    return part.obstacle is not None and part.obstacle.code == Code.NOT_STARTED
-
-
 def pins_commit(workflow: Workflow, *, fork: bool) -> bool:
-    """Whether a workflow is given `{head_sha}` as an input. If not, it builds the branch's tip."""
+    """Whether a workflow gets `{head_sha}` as an input, and so builds exactly that commit."""
     inputs = (workflow.inputs or {}) | (workflow.fork_inputs if fork else {})
     return any("head_sha" in placeholders(template) for template in inputs.values())
 
@@ -145,13 +148,13 @@ def required_runs(
         workflow = policy.workflows[name]
         planned = tuple(plan_cells(policy, channel, workflow.platforms, refs))
         own = [pair for pair in newest_first if pair[0].workflow == name]
-        for cells in cells_by_run(workflow, planned) if "pull_request" in channel.on else ():
-            part = RequiredRun(channel_name, name, tuple(cells))
-            yield _dispatched(part, workflow, own, fork=fork)
+        if "pull_request" in channel.on:
+            for cells in cells_by_run(workflow, planned):
+                part = RequiredRun(channel_name, name, tuple(cells))
+                yield _dispatched(part, workflow, own, fork=fork)
         for head in (head for head in heads if head[0] in channel.observe):
-            yield _observed(
-                RequiredRun(channel_name, name, planned, observed=True), workflow, own, head
-            )
+            part = RequiredRun(channel_name, name, planned, observed=True)
+            yield _observed(part, workflow, own, head)
 
 
 def _dispatched(
@@ -169,7 +172,7 @@ def _dispatched(
 
 
 def _covers(terms: Terms, today: PlannedCell) -> bool:
-    """Whether a build's policy required all the builds and tests of a cell that today's does."""
+    """Whether a build's frozen policy asked for every family and test that a cell needs today."""
     then = terms.expect(today.cell)
     return set(today.families) <= set(then.families) and set(today.tested) <= set(then.tested)
 

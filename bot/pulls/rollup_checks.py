@@ -1,14 +1,12 @@
 """Renders the GitHub checks of a pull request's commit: one overall, and one for each family."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal
 
 from bot import markdown as md
 from bot import words
 from bot.builds import verdicts
 from bot.builds.model import Build
 from bot.gate.reasons import Code
-from bot.gate.verdict import State
 from bot.github.model import CheckView
 from bot.policy.load import DEFAULT_PATH
 from bot.pulls import results
@@ -20,14 +18,8 @@ from bot.tracking.check import RETRY
 ROLLUP_NAME = "wheelgate"
 """The name of the check that branch protection requires."""
 SECTION_BYTES = 12_000
-"""The size limit of each section, so that the later ones still fit in the check."""
+"""The size limit of each section of a check, so that later sections still fit."""
 JOBS_ALONE = "This goes by the jobs' results. No evidence of what they tested was required."
-
-_CONCLUSIONS: dict[State, Literal["success", "failure"] | None] = {
-    "passed": "success",
-    "blocked": "failure",
-    "pending": None,
-}
 
 
 def rollup_check(rollup: Rollup, policy_error: str | None = None) -> CheckView:
@@ -37,12 +29,11 @@ def rollup_check(rollup: Rollup, policy_error: str | None = None) -> CheckView:
     )
     broken = "⚠️ The default branch's policy is broken, so the last good one is in force."
     view = family_check(rollup, None)
-    extras = (_extra(build) for build, _ in rollup.extras)
     summary = md.paragraphs(
         f"{broken} {md.text(policy_error)}" if policy_error else None,
         view.summary,
         md.bullets(skipped),
-        _section("Other builds, which do not count", extras),
+        _section("Other builds, which do not count", (_extra(build) for build, _ in rollup.extras)),
     )
     return CheckView(**view.model_dump(exclude={"summary"}), summary=summary)
 
@@ -69,14 +60,14 @@ def family_check(rollup: Rollup, family: str | None) -> CheckView:
     )
     return CheckView(
         name=f"{ROLLUP_NAME} / {family}" if family else ROLLUP_NAME,
-        conclusion=_CONCLUSIONS[state],
+        conclusion="failure" if state == "blocked" else "success" if state == "passed" else None,
         title=_title(rollup, family),
         summary=md.paragraphs(
             f"Commit {md.code(rollup.sha[:7])}. {_advice(rollup, family)}".strip(),
             JOBS_ALONE if any(verdict.jobs_alone for verdict in judged) else None,
             _section("Blockers", _reasons(parts, family, blocks=True)),
             _section("Failures", [*failures, *others]),
-            md.fit(_table(parts, family), 2 * SECTION_BYTES) if parts else None,
+            md.fit(_table(rollup, family), 2 * SECTION_BYTES),
         ),
         text=md.paragraphs(
             _section("Install the staged build", installs),
@@ -173,11 +164,9 @@ def _reasons(parts: Sequence[RequiredRun], family: str | None, *, blocks: bool) 
         yield md.text(message) + (f" In {words.some(labels)}." if labels else "")
 
 
-def _table(parts: Sequence[RequiredRun], family: str | None) -> str:
+def _table(rollup: Rollup, family: str | None) -> str:
     """Render the table of cells by families. A large one shows only each outcome's symbol."""
-    families = (
-        [family] if family else list(dict.fromkeys(f for part in parts for f in part.families))
-    )
+    parts, families = rollup.of(family), [family] if family else rollup.families
     large = len(families) * sum(len(_labels(part)) for part in parts) > 100
     mark = (lambda result: verdicts.SYMBOLS[result.outcome]) if large else results.mark
     rows = []
@@ -189,12 +178,12 @@ def _table(parts: Sequence[RequiredRun], family: str | None) -> str:
             built = [build for build in cell.builds if not family or build.family in (None, family)]
             row = [md.code(cell.label), where, "<br>".join(map(mark, built))]
             rows.append(row + [marks.get(name, "") for name in families])
-        symbol = verdicts.SYMBOLS["failed" if part.obstacle and part.obstacle.blocks else "pending"]
-        for label in () if part.cells else _labels(part):
-            rows.append([label, where, f"{symbol} not started", *[""] * len(families)])
-    return (
-        md.table(["Cell", "Channel", "Build", *map(results.title, families)], rows) if rows else ""
-    )
+        if not part.cells:
+            blocked = part.obstacle and part.obstacle.blocks
+            state = f"{verdicts.SYMBOLS['failed' if blocked else 'pending']} not started"
+            rows += ([label, where, state, *[""] * len(families)] for label in _labels(part))
+    head = ["Cell", "Channel", "Build", *map(results.title, families)]
+    return md.table(head, rows) if rows else ""
 
 
 def _extra(build: Build) -> str:

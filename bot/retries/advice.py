@@ -33,14 +33,14 @@ def advise(
     `passing` holds each target's known-failure patterns whose tests now keep passing.
     """
     chronic = _chronic_tests(diagnoses)
-    freed = _would_ship(verdict, causes, chronic) if chronic else set()
+    ships = _would_ship(verdict, causes, chronic) if chronic else set()
 
     def of(cell: Cell, found: ByTarget) -> dict[str, tuple[str, ...]]:
         return {family: tuple(own) for (where, family), own in found.items() if where == cell}
 
     advice = (
         CellAdvice(
-            cell=key, chronic=of(key, chronic), would_ship=key in freed, passing=of(key, passing)
+            cell=key, chronic=of(key, chronic), would_ship=key in ships, passing=of(key, passing)
         )
         for key in (judged.cell for judged in verdict.cells)
     )
@@ -94,7 +94,7 @@ def _would_ship(verdict: Verdict, causes: Causes, chronic: ByTarget) -> set[Cell
 
 
 def _fails_only_in(names: Collection[str], evidence: Evidence, job: Job) -> bool:
-    """Whether the tests in `names` explain all of a leg's failed tests, commands and steps."""
+    """Whether the tests in `names` account for every failed test, command and step of a leg."""
     statuses = [command.exit_status for command in evidence.commands if command.exit_status != 0]
     steps = sum(step.conclusion == "failure" for step in job.steps or ())
     return (
@@ -137,7 +137,7 @@ def _with_excused(facts: RunFacts, evidence: Evidence, job: Job) -> RunFacts:
 
 
 def passing_patterns(now: Iterable[RunOutcomes], earlier: Iterable[RunOutcomes]) -> ByTarget:
-    """Find each target's known-failure patterns that passed in PASSES_IN_A_ROW runs in a row."""
+    """Find each target's known-failure patterns whose tests passed in its last few runs."""
     past: dict[TargetKey, list[list[JobOutcome]]] = defaultdict(list)
     for run in sorted(earlier, key=lambda run: run.order, reverse=True):
         for key, legs in run.targets.items():

@@ -15,7 +15,7 @@ from bot.wheels.known_failures import entry_for, in_force
 NOTICE = timedelta(days=7)
 SUGGESTED_TERM = timedelta(days=30)
 MAX_BYTES = 10_000
-"""The byte limit for the suggested TOML, and again for the notes, so that a check still fits."""
+"""The size limit of the suggested TOML, and also of the notes, so that both fit in a check."""
 ISSUE_PLACEHOLDER = "LINK TO THE ISSUE"
 """The `issue` of a suggested entry. It is invalid, so the entry cannot be merged unedited."""
 
@@ -29,7 +29,7 @@ def advice_section(
     """
     if day is None:
         return ""
-    notes = [*_endings(cells, policy, day), *_passing(advice, cells, policy, day)]
+    notes = [*_expiring(cells, policy, day), *_passing(advice, cells, policy, day)]
     body = md.paragraphs(_suggestion(advice, policy, day), md.fit(md.bullets(notes), MAX_BYTES))
     return md.section("Known failures to review", body)
 
@@ -89,7 +89,7 @@ def _entries(failures: Iterable[tuple[Cell, str, str]], policy: Policy, day: dat
             yield "\n".join(filter(None, lines))
 
 
-def _endings(cells: Sequence[Cell], policy: Policy, day: date) -> Iterator[str]:
+def _expiring(cells: Sequence[Cell], policy: Policy, day: date) -> Iterator[str]:
     for entry in sorted(policy.known_failure, key=lambda entry: entry.until):
         if entry.until - day <= NOTICE and any(map(entry.fits, cells)):
             ends = "ends" if day <= entry.until else "ended"

@@ -15,9 +15,9 @@ NAMED_JOBS = 10
 class NextAttempt:
     rerun: Rerun
     job_id: int | None
-    """The one job to run again, or None for all that failed."""
+    """The id of the single job to re-run, or None to re-run all failed jobs."""
     takes_along: bool = False
-    """True if failed jobs that are not due a retry re-run too. Their failures still count."""
+    """True if it also re-runs blocking jobs that deserve no retry. Their failures still count."""
 
 
 def next_attempt(
@@ -27,7 +27,7 @@ def next_attempt(
     jobs = _Candidates(case, automatic)
     if not jobs.wanted:
         return None
-    # Other failed jobs come along only if that saves attempts.
+    # All failed jobs are re-run at once only if that saves attempts.
     at_once = len(jobs.together) > bool(jobs.others) and not case.why_not_all_failed(jobs.together)
     if at_once and jobs.along:
         unasked = (job for job in jobs.together if job not in jobs.asked)
@@ -48,7 +48,7 @@ def fallback_attempt(case: RetryCase, automatic: Sequence[RunJob]) -> NextAttemp
 
 
 class _Candidates:
-    """A run's jobs, divided into those to re-run and the other failed ones."""
+    """A run's failed jobs, split into those that should be re-run and all the others."""
 
     def __init__(self, case: RetryCase, automatic: Sequence[RunJob]) -> None:
         self._case, self.asked = case, case.asked()
@@ -73,8 +73,8 @@ class _Candidates:
     def _rerun(self, jobs: Sequence[RunJob], along: Sequence[RunJob]) -> Rerun:
         """Make the retry-log entry for a re-run of `jobs`.
 
-        The entry lists every other failed job whose failure must still count afterwards, because
-        GitHub also re-runs dependent jobs without saying which.
+        GitHub also re-runs dependent jobs without saying which. So the entry lists every other job
+        whose failure must still count afterwards.
         """
         attempt = self._case.facts.attempt + 1
         unasked = [job for job in jobs if job not in self.asked]
@@ -84,7 +84,7 @@ class _Candidates:
             attempt=attempt,
             jobs=tuple(job.key for job in jobs),
             automatic=tuple(job.key for job in (*unasked, *along)) if unasked else (),
-            unwanted=tuple(job.key for job in rest if job.stands(repaired)),
+            unwanted=tuple(job.key for job in rest if job.failure_stands(repaired)),
             summary=_summary(attempt, {job: self.wanted[job] for job in jobs}, along),
         )
 

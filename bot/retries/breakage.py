@@ -70,11 +70,11 @@ def _by_target(runs: Iterable[RunOutcomes]) -> dict[TargetKey, list[Result]]:
 
 
 def trimmed(runs: Iterable[RunOutcomes]) -> tuple[RunOutcomes, ...]:
-    """Trim a run history to each target's last few passing results, and the result after each."""
+    """Trim a run history to each target's last few passes, and the result that followed each."""
     kept: dict[int, tuple[RunOutcomes, dict[int, JobOutcome]]] = {}
-    for line in _by_target(runs).values():
-        passes = [number for number, result in enumerate(line) if result.is_good]
-        for result in chain(*(line[start : start + 2] for start in passes[-KEPT_PASSES:])):
+    for series in _by_target(runs).values():
+        passes = [number for number, result in enumerate(series) if result.is_good]
+        for result in chain(*(series[start : start + 2] for start in passes[-KEPT_PASSES:])):
             _, jobs = kept.setdefault(result.run.run_id, (result.run, {}))
             jobs.update((id(job), job) for job in (*result.legs, result.build) if job)
     return tuple(run.replace(jobs=tuple(jobs.values())) for run, jobs in kept.values())
@@ -107,20 +107,20 @@ def breakages(
     past = _by_target(run.on(platforms) for run in earlier)
     found = {}
     for key, result in results(now).items():
-        line = [*past.get(key, ()), result]
-        last = max((number for number, result in enumerate(line) if result.is_good), default=None)
+        series = [*past.get(key, ()), result]
+        last = max((number for number, result in enumerate(series) if result.is_good), default=None)
         if last is None or result.is_good:
             continue
         # Nothing broke if the only failures are ones that the good build had excused.
-        if not (result.names_all_tests and line[last].known.issuperset(result.tests)):
-            found[key] = _breakage(line[last], line[last + 1], result, site)
+        if not (result.names_all_tests and series[last].known.issuperset(result.tests)):
+            found[key] = _breakage(series[last], series[last + 1], result, site)
     return found
 
 
 def with_breakages(
     diagnoses: Iterable[Diagnosis], found: dict[TargetKey, Breakage]
 ) -> tuple[Diagnosis, ...]:
-    """Attach each target's last-good and first-bad comparison to its first diagnosis."""
+    """Attach each target's `Breakage` to the first of that target's diagnoses."""
     left = dict(found)
     return tuple(
         job.replace(broke=left.pop((job.cell, job.family or ""), None)) if job.cell else job
@@ -149,7 +149,7 @@ def _breakage(good: Result, bad: Result, now: Result, site: str) -> Breakage:
 
 
 def _test_lists(good: Result, bad: Result, now: Result) -> Iterator[TestList]:
-    """List the tests that began to fail after the last good build, in legs that build also ran."""
+    """List the tests that began to fail after the last good build, in legs that both builds ran."""
     compared, first = {leg.leg for leg in good.legs}, set(bad.tests)
 
     def listed(title: str, result: Result, shown: set[str]) -> Iterator[TestList]:

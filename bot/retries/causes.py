@@ -52,6 +52,8 @@ Signature = tuple[str, str | None]
 
 @dataclass(frozen=True)
 class Cause:
+    """Why one execution of a job failed, with the step and the tests that failed."""
+
     fault: Fault
     step: str | None = None
     tests: tuple[FailedTest, ...] = ()
@@ -85,7 +87,7 @@ _BY_ENDING = {
 
 
 def interruption(job: Job) -> Fault:
-    """Classify how a job ended, ignoring failed steps: by its annotations, or else its state."""
+    """Classify how a job ended, from its annotations or else its state. Step names are not used."""
     if job.ending:
         return _BY_ENDING[job.ending.kind]
     if not job.done:
@@ -128,11 +130,12 @@ def _shows_failure(evidence: Evidence) -> bool:
 
 
 class Causes:
-    def __init__(self, terms: Terms, facts: RunFacts, requeued: Collection[int] = ()) -> None:
-        """Prepare to classify a run's failures.
+    """Classifies why the jobs of one run failed.
 
-        `requeued` are the attempts that wheelgate cancelled in order to run their jobs again.
-        """
+    `requeued` are the attempts that wheelgate cancelled in order to run their jobs again.
+    """
+
+    def __init__(self, terms: Terms, facts: RunFacts, requeued: Collection[int] = ()) -> None:
         self.terms, self._requeued = terms, requeued
         self.roster = Roster(terms, facts)
 

@@ -27,7 +27,7 @@ class RetryCase:
 
     terms: Terms
     today: Terms
-    """The run's terms with the current policy, whose bypasses show which runners are down."""
+    """The run's terms under today's policy, whose bypasses show which runners are down."""
     build: Build
     run: Run
     facts: RunFacts
@@ -40,9 +40,8 @@ class RetryCase:
 
     @cached_property
     def jobs(self) -> list[RunJob]:
-        return run_jobs(
-            RunnerPools(self.terms, self.today, self.facts, self.verdict), self.diagnoses
-        )
+        pools = RunnerPools(self.terms, self.today, self.facts, self.verdict)
+        return run_jobs(pools, self.diagnoses)
 
     @cached_property
     def _failed(self) -> list[RunJob]:
@@ -53,7 +52,7 @@ class RetryCase:
         return [rerun for rerun in self.build.retry_log.reruns if rerun.attempt <= self.run.attempt]
 
     def asked(self) -> dict[RunJob, str]:
-        """The jobs that people want run again, each with who asked."""
+        """Map each job that a person asked to re-run, and that still needs it, to that person."""
         wanted: dict[RunJob, str] = {}
         for request in self.build.retry_log.requests:
             had = set().union(*(run.jobs for run in self.done if run.attempt > request.attempt))
@@ -67,7 +66,7 @@ class RetryCase:
 
         Jobs that fail-fast cancelled because of those failures are included.
         """
-        if self.build.cancellation or self.is_unsettled() or self._needs_a_person():
+        if self.build.cancellation or self.is_unsettled() or self._why_manual_only():
             return []
         own = [job for job in self._failed if not job.by_fail_fast]
         due = [job for job in own if self._has_retried_label(job) and not job.is_bypassed]
@@ -84,17 +83,16 @@ class RetryCase:
     def _has_retried_label(self, job: RunJob) -> bool:
         """Whether all of a job's failures have a triage label that `retry.on` lists.
 
-        It is false for a job that was already re-run as a side effect of re-running others, since
-        GitHub may have dropped the evidence behind its label. It is also false if only known
-        failures failed.
+        False if only known failures failed. Also false once the job was re-run as a side effect of
+        re-running others, since GitHub may have dropped the evidence behind its label.
         """
-        if any(own.tests and all(test.listed for test in own.tests) for own in job.diagnoses):
+        if any(leg.tests and all(test.listed for test in leg.tests) for leg in job.diagnoses):
             return False
         labels = {diagnosis.label for diagnosis in job.diagnoses if not diagnosis.elsewhere}
         return bool(labels) and labels <= set(self.rules.on) and not job.taken_along
 
-    def _needs_a_person(self) -> str | None:
-        """Return the reason why only a person may retry this run, or None if there is none."""
+    def _why_manual_only(self) -> str | None:
+        """Say why this run must not be retried automatically. None if it may be."""
         if not all(diagnosis.job_id for diagnosis in self.diagnoses):
             return (
                 "Failing evidence names no job, so a re-run of any could replace it, and only a "
@@ -112,16 +110,16 @@ class RetryCase:
         """List the jobs to retry within the budgets, starting with the cells that failed least."""
         faults = Counter(cell for job in self._failed for cell in job.cells)
 
-        def distance(job: RunJob) -> tuple[bool, int]:
-            return self._is_in_vain(job), min((faults[cell] for cell in job.cells), default=0)
+        def priority(job: RunJob) -> tuple[bool, int]:
+            return self._cannot_help(job), min((faults[cell] for cell in job.cells), default=0)
 
-        due = sorted(self._affordable, key=distance)
-        return [job for job in due if not (self.rules.cancel_hopeless and self._is_in_vain(job))]
+        due = sorted(self._within_budget, key=priority)
+        return [job for job in due if not (self.rules.cancel_hopeless and self._cannot_help(job))]
 
     def why_not_retried(self) -> str | None:
         """Explain why failures that the policy would re-run are not re-run. None if all are."""
         rules, left = self.rules, self._attempts_left
-        if len(self._affordable) < len(self.deserving):
+        if len(self._within_budget) < len(self.deserving):
             if self._must_rerun_singly and not left:
                 return f"The limit of {MAX_ATTEMPTS} automatic attempts of one run is reached."
             key = "per_job" if left and rules.per_job <= rules.per_run else "per_run"
@@ -134,10 +132,10 @@ class RetryCase:
                 f"'{bypassed}' is not re-run, since the policy bypasses the runners that it may "
                 "need. Start a new build, or re-run the job on GitHub."
             )
-        return self._needs_a_person()
+        return self._why_manual_only()
 
     @cached_property
-    def _affordable(self) -> list[RunJob]:
+    def _within_budget(self) -> list[RunJob]:
         return list(filter(self._may_rerun, self.deserving))
 
     @cached_property
@@ -164,24 +162,24 @@ class RetryCase:
         return self._attempts_left > 0 and self._tries_left(job) > 0
 
     def needs_joint_rerun(self, due: Iterable[RunJob]) -> bool:
-        """Whether re-running these jobs one at a time could use up `per_run` before they pass."""
-        tries = [self._tries_left(job) for job in due if not self._is_in_vain(job)]
+        """Whether re-running these jobs one by one could use up the budget `retry.per_run`."""
+        tries = [self._tries_left(job) for job in due if not self._cannot_help(job)]
         return len(tries) > 1 and sum(tries) > self._attempts_left
 
     def why_not_all_failed(self, wanted: Collection[RunJob]) -> str | None:
-        """Explain why "re-run failed jobs" must not be used to re-run `wanted`. None if it may."""
+        """Say why GitHub's "Re-run failed jobs" is unsafe for re-running `wanted`. None if safe."""
         others = [job for job in self.jobs if job.is_red and job not in wanted]
-        standing = [job for job in others if job.blocks]
+        blocking = [job for job in others if job.blocks]
         if dead := next((job for job in others if job.is_bypassed or job.job.got_no_runner), None):
             return f"'{dead.job.name}' would wait for a runner again"
-        if any(job.by_fail_fast for job in (self._failed if standing else others)):
+        if any(job.by_fail_fast for job in (self._failed if blocking else others)):
             return "fail-fast would cancel the jobs again"
-        # A failure that is taken along stands, and GitHub can then re-run its job only singly.
+        # The other failures still count after the re-run, so some cell must be able to ship anyway.
         helped = {cell for job in wanted for cell in job.cells}
-        helped = helped.difference(*(job.cells for job in standing))
-        if standing and not (helped and self.verdict.scope == "cell"):
+        helped = helped.difference(*(job.cells for job in blocking))
+        if blocking and not (helped and self.verdict.scope == "cell"):
             return "other failures would still block the build"
-        spent = (job.job.name for job in standing if not self._may_rerun(job))
+        spent = (job.job.name for job in blocking if not self._may_rerun(job))
         if not self.asked().keys() >= set(wanted) and (name := next(spent, None)):
             return f"'{name}' has used up its re-runs"
         return None
@@ -212,15 +210,15 @@ class RetryCase:
     @cached_property
     def _lost_cells(self) -> set[Cell]:
         """The cells that stay blocked even if every remaining automatic retry succeeds."""
-        left = (job for job in self._failed if job.blocks and job not in self._affordable)
-        known = (job for job in left if not any(own.lacks_history for own in job.diagnoses))
+        left = (job for job in self._failed if job.blocks and job not in self._within_budget)
+        known = (job for job in left if not any(leg.lacks_history for leg in job.diagnoses))
         lost = {cell for job in known for cell in job.cells}
         lost |= {found.cell for found in self.diagnoses if found.cell and not found.job_id}
         if lost and self.verdict.scope == "run":
             return {judged.cell for judged in self.verdict.cells}
         return lost
 
-    def _is_in_vain(self, job: RunJob) -> bool:
+    def _cannot_help(self, job: RunJob) -> bool:
         return bool(job.cells) and job.cells <= self._lost_cells
 
     def is_hopeless(self) -> bool:
@@ -240,8 +238,8 @@ class RetryCase:
     def to_requeue(self, now: datetime) -> list[RunJob]:
         """List the jobs to re-run after cancelling a run that is stuck waiting for runners.
 
-        The list is empty while any job is running, and never has a bypassed target's job. If only
-        such jobs are waiting, it has the failed jobs that are due a retry.
+        The list is empty while any job is running, and never includes a bypassed target's job. If
+        only such jobs are waiting, the failed jobs that deserve a retry are listed instead.
         """
         rules = self.rules
         if not rules.cancel_stuck or "infrastructure" not in rules.on or self.build.cancellation:
@@ -249,13 +247,13 @@ class RetryCase:
         if any(job.listed and job.listed.status == "in_progress" for job in self.jobs):
             return []
         late = overdue(self.terms, self.facts, self.verdict, now)
-        if not late or self._needs_a_person():
+        if not late or self._why_manual_only():
             return []
         waiting = [job for job in self.jobs if job.is_waiting and not job.is_bypassed]
         if not waiting:
             return self.automatic()
-        singly = self._must_rerun_singly or len(self._affordable) < len(self._failed)
-        attempts = len(waiting) + len(self._affordable) if singly else 1
+        singly = self._must_rerun_singly or len(self._within_budget) < len(self._failed)
+        attempts = len(waiting) + len(self._within_budget) if singly else 1
         if attempts > self._attempts_left or not all(map(self._may_rerun, waiting)):
             return []
         return [job for job in waiting if job.listed in late]

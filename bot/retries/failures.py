@@ -21,8 +21,8 @@ class Failure:
     job: Job | None
     """The latest execution of its job. None if its job is unknown."""
     leg: Leg = ()
-    void: bool = False
-    """True for a leg that did not test the latest successful build."""
+    untested: bool = False
+    """True for a leg with no result on the latest successful build."""
     result: LegResult | None = None
 
     @property
@@ -31,7 +31,7 @@ class Failure:
 
 
 def legs_of(cell: CellVerdict, build: BuildResult) -> Iterator[tuple[str, LegResult]]:
-    """The legs that test a build, each with its family."""
+    """Yield (family, leg) for each leg that tests a build."""
     own = (target for target in cell.targets if build.family in (None, target.family))
     return ((target.family, leg) for target in own for leg in target.legs)
 
@@ -45,11 +45,11 @@ def failures(verdict: Verdict) -> Iterator[Failure]:
             if build.job and (build.outcome == "failed" or build.family in unstaged):
                 yield Failure(cell.cell, build.family, True, build.job)
             for family, leg in legs_of(cell, build):
-                void = leg.outcome == "missing"
+                untested = leg.outcome == "missing"
                 if leg.outcome in ("failed", "missing") and (
-                    leg.failed_tests or (is_sound and (leg.job or not void))
+                    leg.failed_tests or (is_sound and (leg.job or not untested))
                 ):
-                    yield Failure(cell.cell, family, False, leg.job, leg.key, void, leg)
+                    yield Failure(cell.cell, family, False, leg.job, leg.key, untested, leg)
 
 
 def unstarted(verdict: Verdict) -> dict[Cell, set[str]]:

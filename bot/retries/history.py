@@ -17,7 +17,7 @@ from bot.gate.verdict import Verdict
 from bot.logs import log
 from bot.model import Model
 from bot.releases.latest import last_releases
-from bot.retries.advice import advise, passing_patterns
+from bot.retries.advice import ByTarget, advise, passing_patterns
 from bot.retries.breakage import TargetKey, breakages, outdated, trimmed, with_breakages
 from bot.retries.causes import Causes
 from bot.retries.failures import failures
@@ -29,7 +29,7 @@ from bot.work.queue import Transaction, Wake
 
 
 class GoodAndBadRuns(Model):
-    """Each target's last good and first bad builds, kept after a ref's outcomes have expired."""
+    """Each target's last good and first bad results, which outlive the runs' full outcomes."""
 
     runs: tuple[RunOutcomes, ...] = ()
 
@@ -72,18 +72,20 @@ class RunHistory:
             order = build.created_at, self.facts.run_id
             later = {self.facts.run_id, *(row.run_id for row in rows if row.order > order)}
             expired: list[RunOutcomes] = []
-            for run in () if build.commit else own:
-                kept = await db.notes.get(GOOD_AND_BAD, build.repository, _note_name(run))
-                expired += (old for old in _expired(kept, run, rows) if old.order < order)
+            if not build.commit:
+                for run in own:
+                    kept = await db.notes.get(GOOD_AND_BAD, build.repository, _note_name(run))
+                    expired += (old for old in _expired(kept, run, rows) if old.order < order)
         except Exception as error:
             # The verdict must still be stored and shown.
             log.warning("history not read", error=str(error))
             return diagnose(verdict, self._causes, None)
         before = {cell: last for cell, last in releases.items() if last.run_id not in later}
         found: dict[TargetKey, Breakage] = {}
-        for run in own if self._is_regular else ():
-            past = _same_branch(run, [*expired, *recent])
-            found |= breakages(run, past, self.terms.workflow.platforms, site)
+        if self._is_regular:
+            for run in own:
+                past = _same_branch(run, [*expired, *recent])
+                found |= breakages(run, past, self.terms.workflow.platforms, site)
         diagnoses = diagnose(verdict, self._causes, History(recent, before, expired))
         return with_breakages(diagnoses, found)
 
@@ -93,14 +95,14 @@ class RunHistory:
         has_passes = any(leg.listed_passes for target in targets for leg in target.legs)
         if not (self._is_regular and (diagnoses or has_passes)):
             return ()
-        passing = None
+        passing: ByTarget = {}
         if has_passes:
             try:
                 own, _ = await self._outcomes()
                 passing = passing_patterns(own, (await self._earlier(own))[1])
             except Exception as error:
                 log.warning("history not read", error=str(error))
-        return advise(self.verdict, self._causes, diagnoses, passing or {})
+        return advise(self.verdict, self._causes, diagnoses, passing)
 
     async def remember(self) -> None:
         """Store the run's outcomes so far, unless a fork started it or a command customised it."""
@@ -115,8 +117,8 @@ class RunHistory:
                     await records.put(run)
                 else:
                     ids = await records.columns("run_id", **build.place, ref=run.ref)
-                    proposed = await self._proposed(ids)
-                    await self.db.work.commit(partial(_store, self.db, run, proposed))
+                    pull_runs = await self._pull_run_ids(ids)
+                    await self.db.work.commit(partial(_store, self.db, run, pull_runs))
         except ValidationError as error:
             # A row that cannot be read must not keep a verdict from being stored.
             log.warning("history not written", error=str(error))
@@ -130,14 +132,14 @@ class RunHistory:
         return run_outcomes(build, self.facts.run_id, self.verdict, self._causes, trial), site
 
     async def _earlier(self, own: list[RunOutcomes]) -> tuple[list[RunOutcomes], list[RunOutcomes]]:
-        """Return all stored outcomes for this run's refs, and those of comparable earlier runs."""
+        """Return two lists: all stored outcomes of these refs, and the comparable earlier ones."""
         refs = [run.ref for run in own]
         rows = await self.db.records(RunOutcomes).find(**self.build.place, ref=refs)
-        others = {own[0].run_id, *await self._proposed(rows)}
+        others = {own[0].run_id, *await self._pull_run_ids(rows)}
         before = (row for row in rows if row.order < own[0].order and row.run_id not in others)
         return rows, [row for row in before if row.trial in ("", own[0].trial)]
 
-    async def _proposed(self, rows: Sequence[RunOutcomes]) -> set[int]:
+    async def _pull_run_ids(self, rows: Sequence[RunOutcomes]) -> set[int]:
         """Return the ids of the pull request runs in `rows`, to leave out of the history.
 
         The set is empty if this build is itself for a pull request.
@@ -149,16 +151,16 @@ class RunHistory:
         return {run.run_id for run in runs if run.commit}
 
 
-def _store(db: Database, run: RunOutcomes, proposed: Collection[int], tx: Transaction) -> None:
+def _store(db: Database, run: RunOutcomes, pull_runs: Collection[int], tx: Transaction) -> None:
     """Store a run's outcomes, and update its ref's last good and first bad builds.
 
-    Later runs whose triage this changes are queued to be read again.
+    If that changes the triage of later runs, they are queued to be read again.
     """
     records, name = db.records(RunOutcomes), _note_name(run)
     db.notes.add_in(tx, GOOD_AND_BAD, run.repository, name, GoodAndBadRuns())
     kept = db.notes.get_locked_in(tx, GOOD_AND_BAD, run.repository, name)
     place = run.model_dump(include={"repository", "channel", "workflow", "ref"})
-    rows = [row for row in records.find_in(tx.db, **place) if row.run_id not in proposed]
+    rows = [row for row in records.find_in(tx.db, **place) if row.run_id not in pull_runs]
     others = _same_branch(run, (row for row in rows if row.run_id != run.run_id))
     runs = [*_expired(kept, run, [run, *rows]), *others, run]
     records.put_in(tx, run)

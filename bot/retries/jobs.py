@@ -21,7 +21,7 @@ class RunJob:
     job: Job
     """The job's latest execution whose result counts, which may be from an earlier attempt."""
     listed: Job | None
-    """The job as the latest attempt lists it. None if that attempt does not."""
+    """The job's entry in the run's latest attempt. None if that attempt has none."""
     taken_along: bool
     is_bypassed: bool = False
     """True if the job tests, or may test, a target that the current policy bypasses."""
@@ -30,11 +30,11 @@ class RunJob:
     blocks: bool = False
     """True if the job's failure blocks a cell or the whole run."""
     cells: set[Cell] = field(default_factory=set)
-    """The cells that its failure blocks, or kept from starting."""
+    """The cells that the job's failure blocks, or kept from starting."""
     families: set[str] = field(default_factory=set)
     """The families for which `/wheelgate retry FAMILY` re-runs this job."""
-    follows: set[Cell] = field(default_factory=set)
-    """The cells in which this test job failed, perhaps only for lack of a successful build."""
+    unbuilt_cells: set[Cell] = field(default_factory=set)
+    """The cells in which this test job failed, perhaps only because their build had failed."""
     diagnoses: list[Diagnosis] = field(default_factory=list)
 
     @property
@@ -46,16 +46,16 @@ class RunJob:
     def is_waiting(self) -> bool:
         return self.listed is not None and not self.listed.done
 
-    def stands(self, repaired: set[Cell]) -> bool:
-        """Whether this job's failure must still count if a re-run of other jobs re-runs it too.
+    def failure_stands(self, repaired: set[Cell]) -> bool:
+        """Whether the job's failure must still count if re-running other jobs re-runs it too.
 
-        `repaired` are the cells of those other jobs. It does not count if the job was only skipped,
-        or if it tests a build that is being redone.
+        It need not if the job was only skipped, or if it tests a build that is being redone.
+        `repaired` are the cells of those other jobs.
         """
         if self.blocks:
             return self.job.conclusion != "skipped"
-        if self.follows:
-            return not self.follows <= repaired
+        if self.unbuilt_cells:
+            return not self.unbuilt_cells <= repaired
         # An ignored job may be a test that failed before it left evidence.
         return self.is_red and not (self.job.got_no_runner or self.diagnoses)
 
@@ -64,7 +64,7 @@ class RunJob:
         return bool(self.diagnoses) and all(found.by_fail_fast for found in self.diagnoses)
 
 
-def run_jobs(pools: RunnerPools, diagnoses: Iterable[Diagnosis] = ()) -> list[RunJob]:
+def run_jobs(pools: RunnerPools, diagnoses: Iterable[Diagnosis]) -> list[RunJob]:
     """List the jobs that failed, are still open or block the run, the diagnosed ones first."""
     verdict, facts = pools.verdict, pools.facts
     by_id: dict[int, RunJob] = {}
@@ -74,32 +74,32 @@ def run_jobs(pools: RunnerPools, diagnoses: Iterable[Diagnosis] = ()) -> list[Ru
         by_id[history.job.id] = RunJob(key, history.job, listed, bool(history.taken_along))
     for failure in failures(verdict):
         if failure.job:
-            own = by_id[failure.job.id]
-            own.blocks = True
-            own.cells.add(failure.cell)
-            own.families.update(filter(None, [failure.family]))
+            entry = by_id[failure.job.id]
+            entry.blocks = True
+            entry.cells.add(failure.cell)
+            entry.families.update(filter(None, [failure.family]))
     for cell in verdict.cells:
         for job in (job for target in cell.targets for job in target.jobs if job.failed):
-            if not (own := by_id[job.id]).blocks and not job.got_no_runner:
-                own.follows.add(cell.cell)
+            if not (entry := by_id[job.id]).blocks and not job.got_no_runner:
+                entry.unbuilt_cells.add(cell.cell)
     idle = unstarted(verdict)
     for other in verdict.failed_jobs:
-        own = by_id[other.executions[-1].id]
-        own.blocks, own.cells = True, set(other.cells)
+        entry = by_id[other.executions[-1].id]
+        entry.blocks, entry.cells = True, set(other.cells)
         # A job without a record may be the test of any family that has none.
         lacking = (family for cell in other.cells for family in idle.get(cell, ()))
-        own.families.update([other.family] if other.family else lacking)
+        entry.families.update([other.family] if other.family else lacking)
     diagnosed = []
     for diagnosis in (diagnosis for diagnosis in diagnoses if diagnosis.job_id):
-        diagnosed.append(own := by_id[diagnosis.job_id])
-        own.diagnoses.append(diagnosis)
-        own.cells = own.cells or set(idle)
+        diagnosed.append(entry := by_id[diagnosis.job_id])
+        entry.diagnoses.append(diagnosis)
+        entry.cells = entry.cells or set(idle)
     jobs = by_id.values()
-    rest = (job for job in jobs if job.blocks or job.follows or job.is_red or job.is_waiting)
+    rest = (job for job in jobs if job.blocks or job.unbuilt_cells or job.is_red or job.is_waiting)
     found = list(dict.fromkeys([*diagnosed, *rest]))
-    for own in found:
-        own.is_bypassed = pools.is_bypassed(own.job)
-        own.is_on_dead_pool = own.job.got_no_runner and pools.is_bypassed(own.job, guess=False)
+    for entry in found:
+        entry.is_bypassed = pools.is_bypassed(job := entry.job)
+        entry.is_on_dead_pool = job.got_no_runner and pools.is_bypassed(job, guess=False)
     return found
 
 
@@ -108,7 +108,9 @@ def requested(request: RetryRequest, jobs: Iterable[RunJob], attempt: int) -> It
 
     A bypassed target's job that got no runner is included only if the request names its family.
     """
-    for job in () if request.withdrawn else jobs:
+    if request.withdrawn:
+        return
+    for job in jobs:
         is_due = job.blocks and job.job.run_attempt <= request.attempt
         if request.families:
             is_due = is_due and not job.families.isdisjoint(request.families)

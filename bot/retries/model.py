@@ -8,7 +8,7 @@ from bot.policy.cell import Cell
 
 Label = Literal["infrastructure", "flaky", "new", "chronic", "unknown"]
 PASSES_IN_A_ROW = 5
-"""How many passes in a row, this run included, lead to the advice to remove a known failure."""
+"""After this many passes in a row, the check advises removing a test's known-failure entry."""
 
 
 class TestDiagnosis(Model):
@@ -43,6 +43,8 @@ class Change(Model):
 
 
 class TestList(Model):
+    """A titled list of failed tests. `more` counts those that are left out."""
+
     title: str
     names: tuple[str, ...]
     more: int = 0
@@ -58,7 +60,7 @@ class Breakage(Model):
     """Sentences that say what could not be compared, and why."""
     tests: tuple[TestList, ...] = ()
     new_legs: str = ""
-    """The failed legs that the good build did not run."""
+    """The labels of the failed legs that the last good build did not run, as one string."""
 
 
 class Diagnosis(Model):
@@ -99,11 +101,11 @@ class CellAdvice(Model):
 
     cell: Cell
     chronic: dict[str, tuple[str, ...]] = {}
-    """By family, the chronically failing tests that could be added as known failures."""
+    """Maps each family to its chronically failing tests that could become known failures."""
     would_ship: bool = False
-    """True if the blocked cell would ship with the run's chronic failures as known failures."""
+    """True if this blocked cell would ship, were the run's chronic failures known failures."""
     passing: dict[str, tuple[str, ...]] = {}
-    """By family, the known-failure patterns whose tests passed PASSES_IN_A_ROW times in a row."""
+    """Maps each family to its known-failure patterns whose tests now keep passing."""
 
 
 class RetryRequest(Model):
@@ -114,7 +116,7 @@ class RetryRequest(Model):
     families: tuple[str, ...] = ()
     attempt: int
     waits: bool = False
-    """The run was in progress when the request came, so the re-run waits for its end."""
+    """True if the run was in progress when the request came, so the re-run waits for its end."""
     withdrawn: bool = False
 
 
@@ -123,7 +125,7 @@ class Rerun(Model):
 
     attempt: int
     jobs: tuple[str, ...]
-    """The keys of the jobs that it is meant to re-run."""
+    """The keys of the jobs that this re-run was requested for."""
     automatic: tuple[str, ...] = ()
     """The keys of the jobs charged to the retry budgets, including any re-run as a side effect."""
     unwanted: tuple[str, ...] = ()
@@ -140,7 +142,7 @@ class RetryLog(Model):
     requeued: tuple[int, ...] = ()
     """The attempts that wheelgate cancelled in order to queue their unfinished jobs again."""
     not_retried: str | None = None
-    """Why failures that the policy would re-run were not re-run."""
+    """The message that says why jobs which deserved a retry did not get one."""
 
     @property
     def unwanted(self) -> dict[int, tuple[str, ...]]:

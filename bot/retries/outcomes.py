@@ -28,7 +28,7 @@ class JobOutcome(Model):
     is_build: bool = False
     ending: Literal["passed", "infrastructure", "real"]
     tests: tuple[str, ...] = ()
-    """The tests that failed in its last execution."""
+    """The names of the tests that failed in the job's last execution."""
     known: tuple[str, ...] = ()
     """The names of the tests that failed and were excused as known failures."""
     listed_passes: tuple[str, ...] = ()
@@ -38,23 +38,25 @@ class JobOutcome(Model):
     flaky_causes: tuple[Signature, ...] = ()
     """The job's failures outside any test that went away on a retry of the same build."""
     unlisted: int | None = None
-    """How many more tests failed than `tests` names. None if an older version stored the row."""
+    """How many more tests failed than `tests` names. None for a pass, and in older rows."""
     decisive: bool = True
     """Whether this outcome counts when finding its target's last good and first bad builds.
 
     False if the job tested nothing, or if it passed while another leg of the target did not.
     """
     provenance: Provenance | None = None
-    """The commits and variables of a passed build. None if an older version stored the row."""
+    """The commits and variables of a build that passed. None for other jobs, and in older rows."""
 
 
 class RunOutcomes(OfRef):
+    """How each job of one run ended, for one of the run's refs."""
+
     table = "app_outcomes"
     jobs: tuple[JobOutcome, ...]
     trial: str = ""
-    """The run's branch, if wheelgate did not start it and it is not the default branch.
+    """The branch of an observed run that is off the default branch and has no pull request.
 
-    Each such branch has a history of its own.
+    Each such branch has a history of its own. Empty for all other runs.
     """
 
     @property
@@ -63,7 +65,7 @@ class RunOutcomes(OfRef):
 
     @property
     def targets(self) -> dict[tuple[Cell, str], list[JobOutcome]]:
-        """The test jobs, by cell and family."""
+        """The outcomes of the test jobs, grouped by (cell, family)."""
         found = defaultdict(list)
         for job in self.jobs:
             if job.family and not job.is_build:
@@ -86,21 +88,19 @@ def run_outcomes(
     build: Build, run_id: int, verdict: Verdict, causes: Causes, trial: str = ""
 ) -> list[RunOutcomes]:
     """Make the rows to store for a run, one for each ref."""
-    manifests = {(cell.cell, b.family): b.manifest for cell in verdict.cells for b in cell.builds}
+    builds = {(cell.cell, built.family): built for cell in verdict.cells for built in cell.builds}
     by_ref: dict[str, list[JobOutcome]] = {cell.ref: [] for cell in verdict.cells}
     for job in job_outcomes(verdict, causes):
-        provenance = None
         if job.is_build and job.ending == "passed":
-            provenance = provenance_of(
-                build, causes.terms, job.cell.ref, manifests[job.cell, job.family]
-            )
-        by_ref[job.cell.ref].append(job.replace(provenance=provenance))
+            manifest = builds[job.cell, job.family].manifest
+            job = job.replace(provenance=provenance_of(build, causes.terms, job.cell.ref, manifest))
+        by_ref[job.cell.ref].append(job)
     run = build.place | {"run_id": run_id, "at": build.created_at, "trial": trial}
     return [RunOutcomes(**run, ref=ref, jobs=tuple(jobs)) for ref, jobs in by_ref.items()]
 
 
 def job_outcomes(verdict: Verdict, causes: Causes) -> Iterator[JobOutcome]:
-    """How each job of a verdict ended. Cancelled and skipped jobs are left out."""
+    """Yield how each build and leg of a verdict ended, except the cancelled and skipped ones."""
     for failure in failures(verdict):
         cause = causes.of(failure.job, failure.place)
         if cause.kind != "no_result":
@@ -114,19 +114,20 @@ def job_outcomes(verdict: Verdict, causes: Causes) -> Iterator[JobOutcome]:
                 known=names_in(failure.result.known_failures) if failure.result else (),
                 listed_passes=tuple(failure.result.listed_passes) if failure.result else (),
                 unlisted=cause.unlisted,
-                decisive=not failure.void and cause.fault is not Fault.UNPROVEN,
+                decisive=not failure.untested and cause.fault is not Fault.UNPROVEN,
             )
-    for cell in () if causes.terms.released else verdict.cells:
-        key = Cell.of(cell)
+    if causes.terms.released:
+        return
+    for cell in verdict.cells:
         for build in cell.builds:
             if not (built := build.job or build.manifest) or build.outcome != "passed":
                 continue
             # A build fetches its sources anew, so one that passes later proves nothing flaky.
-            yield JobOutcome(cell=key, family=build.family, is_build=True, ending="passed")
+            yield JobOutcome(cell=cell.cell, family=build.family, is_build=True, ending="passed")
             for target in cell.targets:
-                for leg in target.legs if build.family in (None, target.family) else ():
-                    if leg.outcome == "passed":
-                        place = BuildOrLeg(key, target.family, leg.key)
+                for leg in target.legs:
+                    if leg.outcome == "passed" and build.family in (None, target.family):
+                        place = BuildOrLeg(cell.cell, target.family, leg.key)
                         passed = _passed(place, leg, built.run_attempt, causes)
                         yield passed.replace(decisive=target.outcome == "passed")
 

@@ -27,7 +27,7 @@ class Provenance(Model):
     """The repository that holds the ref that was built."""
     commit: str | None = None
     scripts: str | None = None
-    """The commit that the workflow ran at."""
+    """The commit of the workflow's own repository, which holds the build scripts."""
     sources: dict[str, str] = {}
     """The commit of each other repository in the build, as given to `wheelgate stage --source`."""
     variables: dict[str, str] | None = None

@@ -16,6 +16,8 @@ from bot.retries.failures import legs_of
 
 @dataclass(frozen=True)
 class RunnerPools:
+    """Tells which of a run's jobs need bypassed runners, and since when a job has been queued."""
+
     terms: Terms
     today: Terms
     """The run's terms with today's policy and date, which decide what is bypassed."""
@@ -28,7 +30,7 @@ class RunnerPools:
         return Roster(replace(self.terms, policy=self.terms.policy.replace(bypass=())), self.facts)
 
     @cached_property
-    def _concerns(self) -> BlockingJobs:
+    def _blocking(self) -> BlockingJobs:
         return BlockingJobs(self._roster)
 
     @cached_property
@@ -37,7 +39,7 @@ class RunnerPools:
 
     def _builds(self, job: Job) -> Iterator[tuple[CellVerdict, BuildResult, str | None]]:
         """Yield (cell, build, family or None) for each build that a job may produce or test."""
-        families = self._concerns.cells_of(self._histories[job.id])
+        families = self._blocking.cells_of(self._histories[job.id])
         for cell in (cell for cell in self.verdict.cells if cell.cell in families):
             for build in cell.builds:
                 if (family := families[cell.cell]) is None or build.family in (None, family):
@@ -46,9 +48,9 @@ class RunnerPools:
     def is_bypassed(self, job: Job, *, guess: bool = True) -> bool:
         """Whether a job tests only bypassed targets, as far as can be told.
 
-        An unidentified job is matched by name against the legs that have no job or evidence. If its
-        name has no family, it is matched only if it never got a runner and either `guess` is set or
-        the whole cell is bypassed.
+        A job that no record or pattern identifies is matched by name against the legs that lack a
+        job and evidence. If its name has no family, it is matched only if it never got a runner,
+        and either `guess` is set or the whole cell is bypassed.
         """
         history, bypass = self._histories[job.id], self.today.bypass
         if places := self._roster.ties.get(history):
@@ -57,7 +59,7 @@ class RunnerPools:
         for cell, build, named in self._builds(job):
             if not (build.job or build.manifest):
                 return False  # It may be this build.
-            if not (named or (history.had_no_runner and (guess or self._has_no_tests(cell)))):
+            if not (named or (history.had_no_runner and (guess or self._is_all_bypassed(cell)))):
                 return False
             for family, leg in legs_of(cell, build):
                 fits = family == named if named else self.terms.is_tested(cell.cell, family)
@@ -65,7 +67,7 @@ class RunnerPools:
                     open_legs.append((cell.cell, family))
         return bool(open_legs) and all(bypass(*leg) for leg in open_legs)
 
-    def _has_no_tests(self, cell: CellVerdict) -> bool:
+    def _is_all_bypassed(self, cell: CellVerdict) -> bool:
         return all(self.today.bypass(cell.cell, target.family) for target in cell.targets)
 
     def queued_since(self, job: Job) -> datetime | None:
@@ -82,11 +84,13 @@ def overdue(terms: Terms, facts: RunFacts, verdict: Verdict, now: datetime) -> l
 
     A bypassed target's job is listed only in a blocked run, where it delays the re-run.
     """
+    if facts.finished:
+        return []
     deadline = now - timedelta(minutes=terms.channel.retry.queue_minutes)
     pools = RunnerPools(terms, terms, facts, verdict)
     return [
         job
-        for job in (() if facts.finished else facts.latest_jobs)
+        for job in facts.latest_jobs
         if job.status == "queued" and (job.created_at or now) < deadline
         if (pools.queued_since(job) or now) < deadline
         if verdict.state == "blocked" or not pools.is_bypassed(job, guess=False)

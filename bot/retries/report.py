@@ -27,7 +27,7 @@ class CauseGroup:
     jobs: list[Diagnosis] = field(default_factory=list)
     tests: list[str] = field(default_factory=list)
     varies: bool = False
-    """True if `evidence` does not hold for every failure in the group."""
+    """True if the group's failures have different explanations, so `evidence` is an example."""
 
 
 def group_causes(diagnoses: Iterable[Diagnosis]) -> list[CauseGroup]:
@@ -99,7 +99,7 @@ class BreakGroup:
     """The targets that broke between the same two builds."""
 
     between: Breakage
-    """The two builds and their changes, without the tests and legs of any one target."""
+    """The two builds and what changed between them, with no target's tests or legs."""
     targets: list[BrokenTarget] = field(default_factory=list)
 
     @property

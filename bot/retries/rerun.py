@@ -1,7 +1,7 @@
 """Requesting a re-run from GitHub, and charging it to the daily retry budget."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from bot.builds.model import Build
@@ -16,7 +16,7 @@ from bot.work.context import Context
 
 
 class BudgetUnit(Record):
-    """One spent retry of a channel's daily budget. A unique key prevents spending it twice."""
+    """One retry charged to a channel's daily budget. The table's key keeps `number` unique."""
 
     table = "app_retry_budget"
     repository: str
@@ -30,7 +30,7 @@ class BudgetUnit(Record):
 async def spend_budget(
     context: Context, case: RetryCase, jobs: Sequence[str], *, all_or_none: bool = False
 ) -> list[str]:
-    """Charge each job's next re-run to the daily retry budget, and return the jobs that fit."""
+    """Charge each job's next re-run to the daily retry budget, and return the jobs it covers."""
     build, units = case.build, context.db.records(BudgetUnit)
     day: dict[str, Any] = {"repository": build.repository, "channel": build.channel}
     day["day"] = f"{context.now():%Y-%m-%d}"
@@ -59,19 +59,16 @@ async def start_attempt(context: Context, case: RetryCase, attempt: NextAttempt)
     build, rerun, done = case.build, attempt.rerun, case.done
     github = await context.github(build.repository)
 
-    async def record(
-        reruns: Sequence[Rerun], unless: Callable[[Build], bool] = lambda _: False
-    ) -> Build:
-        return await context.db.builds.change(
-            build.id, lambda now: now if unless(now) else now.with_retry_log(reruns=tuple(reruns))
-        )
-
-    def told_to_stop(now: Build) -> bool:
+    def begin(now: Build) -> Build:
         cancelled = bool(now.cancellation) != bool(build.cancellation)
-        return cancelled or now.retry_log.requests != build.retry_log.requests
+        if cancelled or now.retry_log.requests != build.retry_log.requests:
+            raise Unavailable(f"A command came for run {case.run.id} while it was being retried.")
+        return now.with_retry_log(reruns=(*done, rerun))
 
-    if told_to_stop(await record([*done, rerun], unless=told_to_stop)):
-        raise Unavailable(f"A command came for run {case.run.id} while it was being retried.")
+    async def record(*reruns: Rerun) -> None:
+        await context.db.builds.change(build.id, lambda now: now.with_retry_log(reruns=reruns))
+
+    await context.db.builds.change(build.id, begin)
     try:
         if attempt.job_id is None:
             await actions.rerun_failed(github, case.run.id)
@@ -80,15 +77,15 @@ async def start_attempt(context: Context, case: RetryCase, attempt: NextAttempt)
     except Unanswered:
         raise
     except Unavailable:
-        await record(build.retry_log.reruns)
+        await record(*build.retry_log.reruns)
         raise
     except GitHubRefused as error:
         run = await actions.get_run(github, case.run.id)
         if run and run.attempt > case.run.attempt:
             # Someone else was quicker, or an earlier call whose answer was lost.
-            await record(build.retry_log.reruns)
+            await record(*build.retry_log.reruns)
             return None
-        await record(done)
+        await record(*done)
         return str(error)
-    await record([*done, rerun.replace(accepted=True)])
+    await record(*done, rerun.replace(accepted=True))
     return None

@@ -48,7 +48,7 @@ async def ask_retry(
     request_id: str,
     families: Sequence[str] = (),
 ) -> Literal["now", "when_run_ends"]:
-    """Store a person's request to re-run failed jobs, of all or some families, outside budgets."""
+    """Store a person's request to re-run failed jobs. The retry budgets do not limit it."""
     record = await context.db.runs.get(record.id)
     if context.in_shadow(record.repository):
         raise Refused(f"{record.repository} is in shadow mode, so nothing is re-run.")
@@ -114,7 +114,7 @@ async def _read_case(context: Context, build: Build, terms: Terms, run: Run) -> 
 
 
 async def retry(context: Context, key: RetryKey, _: Messages) -> float | None:
-    """Re-run or cancel a build's run if that is due. Return the seconds until the next check."""
+    """Re-run or cancel a build's run if that is due. Return the seconds to wait, if too early."""
     repository = key.repository
     build = await context.db.builds.get(key.build_id)
     if build.run_id is None or context.in_shadow(repository):
@@ -130,7 +130,7 @@ async def retry(context: Context, key: RetryKey, _: Messages) -> float | None:
         case = await _read_case(context, build, terms, run)
         facts = case.facts
         if case.is_unsettled() and not case.asked():
-            return None  # The reading that finds it settled wakes this flow again.
+            return None  # This is queued again once GitHub has written the jobs' results.
         if facts.ended_at and facts.awaits_artifacts and case.automatic() and not case.asked():
             # Evidence that is yet to appear may show that a lost job's tests had failed.
             return (facts.ended_at + SETTLING - context.now()).total_seconds() + 1
@@ -146,7 +146,7 @@ async def _rerun(context: Context, case: RetryCase) -> None:
         needed = attempt.rerun.automatic
         if len(await spend_budget(context, case, needed, all_or_none=True)) < len(needed):
             attempt = next_attempt(case, due, may_take_along=False)
-    # Only this attempt's jobs are paid for: those that wait for a later one may never get it.
+    # Only this attempt's jobs are charged, since a later attempt may never happen.
     taken = attempt.rerun.automatic if attempt else ()
     if len(await spend_budget(context, case, taken)) < len(taken):
         why_not = f"The budget retry.per_day ({case.rules.per_day}) is used up."
@@ -158,7 +158,7 @@ async def _rerun(context: Context, case: RetryCase) -> None:
         if obstacle is not None:
             attempt, why_not = None, f"The re-run was refused. {refusal} {obstacle}".strip()
     if attempt:
-        # It keeps its place among the runs in flight. GitHub sends no event until a job starts.
+        # The run still counts towards `max_runs`. GitHub sends no event until a job starts.
         await context.db.builds.change(
             build.id,
             lambda now: now.with_retry_log(not_retried=why_not).replace(state="running"),
@@ -174,7 +174,7 @@ async def _rerun(context: Context, case: RetryCase) -> None:
 
 
 async def _rerun_all_failed(context: Context, case: RetryCase, due: Sequence[RunJob]) -> str | None:
-    """Fall back to a re-run of all failed jobs. Return why not, if it is unsafe or refused."""
+    """Fall back to re-running all failed jobs. Return None on success, or else the reason."""
     attempt = fallback_attempt(case, due)
     if not isinstance(attempt, str):
         needed = attempt.rerun.automatic

@@ -22,7 +22,7 @@ CHRONIC_RUNS = 3
 """How many failed runs in a row, this one included, make a failure chronic."""
 
 Labelled = tuple[Label, str]
-_GRAVEST_FIRST: tuple[Label, ...] = ("new", "unknown", "chronic", "flaky")
+_WORST_FIRST: tuple[Label, ...] = ("new", "unknown", "chronic", "flaky")
 
 
 class PastJob(NamedTuple):
@@ -34,12 +34,12 @@ class PastJob(NamedTuple):
 
 
 class History(NamedTuple):
-    """The earlier runs of one workflow in one channel."""
+    """The earlier runs of one workflow in one channel, and each cell's last release."""
 
     runs: Sequence[RunOutcomes]
     releases: Mapping[Cell, LastRelease]
     expired: Sequence[RunOutcomes] = ()
-    """Older runs of which only each target's last good and first bad results are still stored."""
+    """Older runs, reduced to each target's last good and first bad results."""
 
 
 _Siblings = defaultdict[object, list[PastJob]]
@@ -69,9 +69,9 @@ def diagnose(verdict: Verdict, causes: Causes, past: History | None) -> tuple[Di
     older = _siblings(past.expired if past else (), platforms)
     for failure in failures(verdict):
         cause = causes.of(failure.job, failure.place)
-        record = past and _JobHistory(failure, recent, older, past.releases.get(failure.cell))
+        earlier = past and _JobHistory(failure, recent, older, past.releases.get(failure.cell))
         entries = causes.terms.policy.known_failures_of(failure.cell, failure.family or "")
-        own = _diagnose(failure.job, cause, record, in_force(entries, causes.terms.day))
+        own = _diagnose(failure.job, cause, earlier, in_force(entries, causes.terms.day))
         lacks = past is None and cause.kind == "real"
         place = {"cell": failure.cell, "family": failure.family, "leg": leg_label(failure.leg)}
         found.append(own.replace(**place, lacks_history=lacks))
@@ -99,12 +99,12 @@ def _lost_ignored_jobs(verdict: Verdict, causes: Causes) -> Iterator[Diagnosis]:
 def _diagnose(
     job: Job | None,
     cause: Cause,
-    record: "_JobHistory | None",
+    earlier: "_JobHistory | None",
     entries: Sequence[KnownFailure] = (),
 ) -> Diagnosis:
     tests = []
     for test in cause.tests:
-        label, evidence = record.of_test(test.name) if record else _UNKNOWN
+        label, evidence = earlier.of_test(test.name) if earlier else _UNKNOWN
         tests.append(
             TestDiagnosis(
                 name=test.name,
@@ -115,7 +115,7 @@ def _diagnose(
                 listed=test.listable and bool(entry_for(entries, test.name)),
             )
         )
-    label, evidence = _of_tests(tests, cause.unlisted) if tests else _of_job(cause, record)
+    label, evidence = _of_tests(tests, cause.unlisted) if tests else _of_job(cause, earlier)
     return Diagnosis(
         cell=None,
         family=None,
@@ -134,26 +134,26 @@ _NO_RECORD = "No record ties it to a build or a leg, so it has no history."
 _UNKNOWN: Labelled = ("unknown", "Earlier runs could not be looked up.")
 
 
-def _of_job(cause: Cause, record: "_JobHistory | None") -> Labelled:
+def _of_job(cause: Cause, earlier: "_JobHistory | None") -> Labelled:
     if cause.fault is Fault.ELSEWHERE:
         return "unknown", "It has no failed test of its own."
     if cause.kind == "no_result":
         return "unknown", f"It {cause.text}, which says nothing about the code."
     if cause.kind == "infrastructure":
-        return (record and record.broken_runner()) or ("infrastructure", f"It {cause.text}.")
-    return record.of_job(cause) if record else _UNKNOWN
+        return (earlier and earlier.broken_runner()) or ("infrastructure", f"It {cause.text}.")
+    return earlier.of_job(cause) if earlier else _UNKNOWN
 
 
 def _of_tests(tests: Sequence[TestDiagnosis], unlisted: int) -> Labelled:
     """Give a job the most serious label of its failed tests. It is flaky only if they all are."""
-    gravest = min(tests, key=lambda test: _GRAVEST_FIRST.index(test.label))
-    if gravest.label == "flaky" and unlisted:
+    worst = min(tests, key=lambda test: _WORST_FIRST.index(test.label))
+    if worst.label == "flaky" and unlisted:
         return "unknown", f"Its evidence leaves {unlisted} of the failed tests unnamed."
-    return gravest.label, f"{gravest.name}: {gravest.evidence}"
+    return worst.label, f"{worst.name}: {worst.evidence}"
 
 
 class _JobHistory:
-    """One job's outcomes in earlier runs, from which its failure is labelled."""
+    """One job's outcomes in earlier runs, used to label its present failure."""
 
     def __init__(
         self, failure: Failure, recent: _Siblings, older: _Siblings, release: LastRelease | None
@@ -185,7 +185,7 @@ class _JobHistory:
 
     def of_job(self, cause: Cause) -> Labelled:
         return self._label(
-            tells=lambda job: True,
+            counts=lambda job: True,
             failed=lambda job: job.ending == "real",
             flaked=lambda job: (
                 job.leg == self._leg and not cause.unlisted and cause.signature in job.flaky_causes
@@ -196,22 +196,22 @@ class _JobHistory:
         def failed(job: JobOutcome) -> bool:
             return name in job.tests or name in job.known
 
-        def tells(job: JobOutcome) -> bool:
+        def counts(job: JobOutcome) -> bool:
             # A job that failed without a full report says nothing about a test that it omits.
             complete = bool(job.tests) and not job.unlisted
             return job.ending == "passed" or complete or failed(job)
 
-        return self._label(tells=tells, failed=failed, flaked=lambda job: name in job.flaky_tests)
+        return self._label(counts=counts, failed=failed, flaked=lambda job: name in job.flaky_tests)
 
     def _label(
         self,
         *,
-        tells: Callable[[JobOutcome], bool],
+        counts: Callable[[JobOutcome], bool],
         failed: Callable[[JobOutcome], bool],
         flaked: Callable[[JobOutcome], bool],
     ) -> Labelled:
-        results = [past for past in self._results if tells(past.job)]
-        older = [past for past in self._older if tells(past.job)]
+        results = [past for past in self._results if counts(past.job)]
+        older = [past for past in self._older if counts(past.job)]
         streak = list(takewhile(lambda past: failed(past.job), results))
         if chronic := _chronic(streak, "It has failed"):
             longer = len(streak) == len(results) and older and failed(older[0].job)

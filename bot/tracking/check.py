@@ -1,5 +1,6 @@
 """Rendering the check of a run that is not for a pull request."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from bot import markdown as md
@@ -18,8 +19,6 @@ from bot.retries.report import broke_section, broken_targets, causes_section, re
 
 RETRY = Button(label="Retry failed", identifier="retry", description="Re-run the failed jobs")
 
-_DEAD_ENDS = ("refused", "conflict", "expired")
-
 
 def build_check(build: RunRecord, terms: Terms, promotions: Sequence[Promotion]) -> CheckView:
     name = f"wheelgate / {build.channel} / {build.subject}"
@@ -33,21 +32,23 @@ def build_check(build: RunRecord, terms: Terms, promotions: Sequence[Promotion])
             title="No run" if build.error else "Dispatched",
             summary=md.text(build.error or "The run is yet to start."),
         )
-    stuck = any(promotion.state in _DEAD_ENDS for promotion in promotions)
-    ended = any(promotion.state in ("discarded", "yanked") for promotion in promotions)
-    failed = verdict.state == "blocked" or stuck or ended
+    counts = Counter[str]()
+    for promotion in promotions:
+        counts[promotion.state] += len(promotion.cells)
+    stuck = counts.keys() & {"refused", "conflict", "expired"}
+    failed = verdict.state == "blocked" or stuck or counts.keys() & {"discarded", "yanked"}
     states = words.some(
-        f"{words.count(sum(len(p.cells) for p in promotions if p.state == state), 'cell')} {word}"
+        f"{words.count(counts[state], 'cell')} {word}"
         for state, word in PROMOTION_STATES.items()
-        if any(promotion.state == state for promotion in promotions)
+        if state in counts
     )
     buttons = [RETRY] if verdict.state == "blocked" else []
-    if stuck or any(promotion.state == "unapproved" for promotion in promotions):
+    if stuck or "unapproved" in counts:
         buttons.append(PROMOTE)
     title = verdicts.headline(verdict) + (f"; {states}" if states else "")
     if failed and verdict.state != "blocked":
         # The gate did not make this check red, so its headline must not come first.
-        shipped = any(p.state in ("released", "publishing", "yanked") for p in promotions)
+        shipped = counts.keys() & {"released", "publishing", "yanked"}
         headline = verdicts.headline(verdict).removeprefix("Passed: ")
         title = f"Not {'all ' if shipped else ''}released: {states}; {headline}"
     never = never_promoted(build, run, terms) if terms.channel.release else None
@@ -71,10 +72,7 @@ def build_check(build: RunRecord, terms: Terms, promotions: Sequence[Promotion])
             verdicts.matrix(verdict.cells),
             _unread(build),
         ),
-        text=md.paragraphs(
-            verdicts.job_names(verdict),
-            verdicts.reasons(verdict, blocks=False),
-        ),
+        text=md.paragraphs(verdicts.job_names(verdict), verdicts.reasons(verdict, blocks=False)),
         details_url=run.url,
         buttons=tuple(buttons),
     )

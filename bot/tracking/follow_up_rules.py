@@ -1,4 +1,4 @@
-"""Which follow-up runs a cell or a promotion calls for, and their inputs."""
+"""Deciding which follow-up runs to start after a build or a promotion, and their inputs."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,7 +21,7 @@ from bot.wheels.metadata import parse_name
 from bot.wheels.receipt import CellRecord, Receipt
 from bot.words import version_placeholder
 
-# What a manifest says was written by a build, and goes into another workflow's inputs.
+# A build writes its manifest, so these values are checked before they go into workflow inputs.
 _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 _URL = re.compile(r"https?://[\w.:/%+~-]+", re.ASCII)
 
@@ -76,8 +76,8 @@ def due_for_promotion(build: Build, terms: Terms, receipt: Receipt) -> list[DueF
         )
         if families:
             identity = (rule.name, _period(rule, receipt.promoted_at) or receipt.id)
-            first, *others = (_released_values(build, terms, cell) for cell in receipt.cells)
-            values = {k: v for k, v in first.items() if all(o.get(k) == v for o in others)}
+            by_cell = (set(_released_values(build, terms, cell).items()) for cell in receipt.cells)
+            values = dict(set.intersection(*by_cell))
             values |= {"families": ";".join(families), "run_id": str(receipt.run_id)}
             due.append(DueFollowUp(rule, cells, families, identity, values | {RECEIPT: receipt.id}))
     return due
@@ -100,7 +100,7 @@ def _period(rule: FollowUp, at: datetime) -> str | None:
 def _family_groups(
     rule: FollowUp, terms: Terms, cell: CellVerdict, result: BuildResult
 ) -> list[tuple[str, ...]]:
-    built = [t.family for t in cell.targets if result.family in (None, t.family)]
+    built = [target.family for target in cell.targets if result.family in (None, target.family)]
     families = tuple(
         family
         for family in (result.manifest.families if result.manifest else built)
@@ -125,7 +125,7 @@ def _values(
     families: Sequence[str],
     rule: FollowUp,
 ) -> dict[str, str]:
-    """The value of each placeholder of a follow-up's inputs. Unknown ones are left out."""
+    """Map each placeholder of a follow-up's inputs to its value, leaving out unknown ones."""
     manifest, family = result.manifest, families[0]
     known = terms.policy.families.get(family)
     commit, index = (manifest.commit, manifest.index_url) if manifest else (None, None)

@@ -3,6 +3,7 @@
 from bot.builds import policies
 from bot.builds.model import Build, Dispatch, FollowUpRun
 from bot.builds.start import ids_of, queue_runs
+from bot.gate.terms import Terms
 from bot.github import git
 from bot.releases import trust
 from bot.releases.model import Released
@@ -18,39 +19,31 @@ def on_released(_context: Context, tx: Transaction, event: Released) -> None:
 
 
 async def start_follow_ups(context: Context, key: FollowUpKey, messages: Messages) -> None:
-    """Queue the follow-up runs due for a build's cells that are released or need no approval."""
+    """Queue a build's follow-up runs: for new releases, and for cells that need no approval."""
     build = await context.db.builds.get(key.build_id)
-    if messages:
-        await _follow_promotions(context, build, [msg["id"] for msg in messages])
-    await _follow_cells(context, build)
+    if (current := await policies.in_force(context, build.repository)) is None:
+        return
+    terms, branch = await policies.frozen_terms(context.db, build), current.info.default_branch
+    # Only new releases send a message, so restored ones start no follow-up of a promotion.
+    if ids := [message["id"] for message in messages]:
+        found = await context.db.promotions.find(id=ids, state="released", is_yanked=False)
+        receipts = filter(None, (promotion.receipt for promotion in found))
+        dues = [due for receipt in receipts for due in due_for_promotion(build, terms, receipt)]
+        if dues:
+            await _queue(context, build, dues, branch)
+    await _follow_cells(context, build, terms, branch)
 
 
-async def _follow_promotions(context: Context, build: Build, ids: list[str]) -> None:
-    """Queue the follow-up runs of newly released promotions. Restored releases start none."""
-    terms = await policies.frozen_terms(context.db, build)
-    found = await context.db.promotions.find(id=ids, state="released", is_yanked=False)
-    due = [d for p in found if p.receipt for d in due_for_promotion(build, terms, p.receipt)]
-    if due:
-        current = await policies.in_force(context, build.repository)
-        assert current, "a release was made under a policy"
-        await _queue(context, build, due, current.info.default_branch)
-
-
-async def _follow_cells(context: Context, build: Build) -> None:
-    repository = build.repository
-    current = await policies.in_force(context, repository)
+async def _follow_cells(context: Context, build: Build, terms: Terms, branch: str) -> None:
     run, verdict = build.run, build.verdict
-    if not (current and run and verdict) or build.commit or build.fork or build.request.custom:
+    if not (run and verdict) or build.commit or build.fork or build.request.custom:
         return
     if build.is_stand_in:
-        # Which follow-ups it has had cannot be told.
-        return
-    terms = await policies.frozen_terms(context.db, build)
+        return  # The lost build may have had its follow-ups already.
     promotions = await context.db.promotions.find(
         build_id=build.id, state="released", is_yanked=False
     )
     shipped = {cell for promotion in promotions for cell in promotion.cells}
-    branch = current.info.default_branch
     due: list[DueFollowUp] = []
     for cell in verdict.cells:
         released = cell.cell in shipped
@@ -60,7 +53,7 @@ async def _follow_cells(context: Context, build: Build) -> None:
             due += due_follow_ups(build, terms, cell, released=released)
     if not due:
         return
-    github = await context.github(repository)
+    github = await context.github(build.repository)
     if shipped or run.event == "schedule" or await git.is_on_branch(github, run.head_sha, branch):
         await _queue(context, build, due, branch)
 

@@ -1,4 +1,4 @@
-"""Restoring stored runs after a database loss. A run that cannot be restored fails its check."""
+"""Restoring runs after a database loss, and failing the checks of those that cannot be."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -41,9 +41,9 @@ async def pick_up(context: Context, key: PickUpKey, messages: Messages) -> None:
             await adopt(context, repository, run)
             await context.wake(Wake(RunKey(repository, run.id), READ))
     ours = [run for run in runs if is_dispatched(run, login)]
-    uncopied = (run for run in ours if not any(copies_in(c.text) for c in checks[run.id]))
+    uncopied = (run for run in ours if not any(copies_in(check.text) for check in checks[run.id]))
     untied = await unknown_runs(context, repository, uncopied)
-    await _tie_by_planning(context, current, untied, checks)
+    await _match_by_planning(context, current, untied, checks)
     for run in await unknown_runs(context, repository, runs):
         for check in (check for check in checks[run.id] if not check.completed):
             await _fail_lost_check(context, repository, run, check)
@@ -61,13 +61,12 @@ def _since_first_served(
     return [run for run in runs if checks[run.id] or (first and run.updated_at >= first)]
 
 
-async def _tie_by_planning(
+async def _match_by_planning(
     context: Context, current: InForce, runs: Sequence[Run], checks: Mapping[int, Sequence[Check]]
 ) -> None:
     """Match unknown runs to builds by re-planning the matrix at their commit and comparing ids.
 
-    An id is a hash of the whole plan, so a customised build or a pull request's build never
-    matches.
+    An id hashes the whole plan, so a customised build or a pull request's build never matches.
     """
     repository, planned = current.repository, dict[str, list[Build]]()
     local = context.config.repositories[repository].policy
@@ -105,9 +104,9 @@ async def _whole_matrix(context: Context, current: InForce) -> list[Build]:
 
 
 async def _fail_lost_check(context: Context, repository: str, run: Run, check: Check) -> None:
-    """Fail the pending build check of a run that was lost with the database for good.
+    """Fail the pending check of a run whose build was lost and cannot be restored.
 
-    A pull request's summary check is not failed, but queued to be written anew.
+    A pull request's check is not failed, but queued to be written again.
     """
     about = CheckId.parse(check.external_id)
     if about is None or about.kind != CheckKind.BUILD:

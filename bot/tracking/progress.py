@@ -13,7 +13,7 @@ from bot.gate.verdict import CellVerdict, Verdict
 from bot.known_good.rules import passed_targets
 
 SPARE_READINGS = 10
-"""How many successful jobs, beyond two per build, may each trigger a speculative run read."""
+"""How many successful jobs, beyond two per build, may each cause a read of the whole run."""
 
 
 def _rank(job: Job) -> int:
@@ -21,7 +21,7 @@ def _rank(job: Job) -> int:
 
 
 def news(known: Iterable[Job], told: Iterable[Job]) -> list[Job]:
-    """Return the jobs from webhooks (`told`) whose status is later than the `known` status.
+    """Return the webhooks' jobs (`told`) that have progressed further than the `known` jobs.
 
     The result does not depend on the order in which the webhooks arrived.
     """
@@ -39,8 +39,8 @@ class Events:
         self.jobs = tuple({job.id: job for job in (*known.jobs, *new)}.values())
         self._roster = Roster(terms, replace(known, jobs=self.jobs))
         self._blocking = BlockingJobs(self._roster)
-        self._moved = [entry for entry in self._roster.jobs if entry.job.id in self._new]
-        self._counted = [entry for entry in self._moved if entry in self._blocking.counted]
+        self._changed = [entry for entry in self._roster.jobs if entry.job.id in self._new]
+        self._counted = [entry for entry in self._changed if entry in self._blocking.counted]
 
     @property
     def has_failure(self) -> bool:
@@ -50,33 +50,33 @@ class Events:
     def has_results(self) -> bool:
         """True if a job has ended or the cells have changed, so reading the run would show more."""
         cells = {cell.cell for cell in self._verdict.cells}
-        return any(entry.job.done for entry in self._moved) or cells != set(self._roster.cells)
+        return any(entry.job.done for entry in self._changed) or cells != set(self._roster.cells)
 
     def shown(self) -> Iterator[JobNews]:
-        for history in self._moved:
+        for history in self._changed:
             job, places = history.job, self._roster.ties.get(history, ())
             if history in self._counted or not job.done:
-                yield from [JobNews(job=job, **x._asdict()) for x in places] or [JobNews(job=job)]
+                yield from [JobNews(job=job, **at._asdict()) for at in places] or [JobNews(job=job)]
 
     def call_for_reading(self) -> bool:
-        """Tell if the events call for reading the run from GitHub now, and not on the timer.
+        """Whether to read the run from GitHub now, without waiting for the timer.
 
-        They do if they may change what ships, is blocked or is known-good, or start other work.
+        True if the events may change what ships, is blocked or is known-good, or start other work.
         """
         if all(entry.job.done for entry in self._blocking.counted):
             return True
         # The verdict still holds the earlier result of a job that is run again.
-        if any(entry.listings[1:] and entry.job.id not in self._listed for entry in self._moved):
+        if any(entry.listings[1:] and entry.job.id not in self._listed for entry in self._changed):
             return True
-        return any(map(self._decides, self._counted))
+        return any(map(self._needs_reading, self._counted))
 
-    def _decides(self, history: JobHistory) -> bool:
+    def _needs_reading(self, history: JobHistory) -> bool:
         of_cell = self._blocking.of_cell
         cells = [cell for cell in self._verdict.cells if history in of_cell[cell.cell]]
         if any(cell.state == "passed" for cell in cells):
             return True
         if self._blocks(history):
-            return self._failure_decides(history, cells)
+            return self._failure_needs_reading(history, cells)
         if not history.job.done:
             return False
         if self._verdict.scope == "cell":
@@ -90,8 +90,8 @@ class Events:
         skipped = history.job.conclusion == "skipped" and history in self._roster.ties
         return skipped or has_failed(self._roster, history)
 
-    def _failure_decides(self, history: JobHistory, cells: Sequence[CellVerdict]) -> bool:
-        """Tell if a job's failure calls for reading the run now.
+    def _failure_needs_reading(self, history: JobHistory, cells: Sequence[CellVerdict]) -> bool:
+        """Whether a job's failure requires reading the run now.
 
         Usually it does not if every cell that the job affects is blocked already.
         """
@@ -101,7 +101,7 @@ class Events:
         if not channel.known_good:
             return False
         held = {cell.cell: self._blocking.of_cell[cell.cell][history] for cell in cells}
-        offered = (x for x in passed_targets(verdict) if x.cell.cell in held)
+        offered = (target for target in passed_targets(verdict) if target.cell.cell in held)
         return history.job.run_attempt > 1 or any(
             held[target.cell.cell] in (None, target.family) for target in offered
         )
@@ -118,14 +118,14 @@ class Events:
         awaits_builds = channel.follow_ups or (channel.release and not self._is_lost(cells))
         if is_build and awaits_builds:
             return True
-        # Only a reading tells if it is one of these, so what never comes must not cost one per job.
+        # Only a read shows if this is such a job. The limit keeps that from costing a read per job.
         green = sum(entry.job.succeeded for entry in self._blocking.counted)
         if green > SPARE_READINGS + 2 * sum(len(cell.builds) for cell in verdict.cells):
             return False
         may_test = not workflow.test_job or any(place.leg is not None for place in places)
         if may_test and channel.known_good and not any(passed_targets(verdict)):
             return True
-        unbuilt = not cells or any(x.outcome == "pending" for cell in cells for x in cell.builds)
+        unbuilt = not cells or "pending" in {job.outcome for cell in cells for job in cell.builds}
         return bool(awaits_builds and unbuilt and not workflow.build_job)
 
     def _is_lost(self, cells: Sequence[CellVerdict]) -> bool:

@@ -11,7 +11,7 @@ from bot.gate.verdict import Verdict
 FIRST_SECONDS, LONGEST_SECONDS = 5, 60
 REREAD_SECONDS = 20 * 60
 SECONDS_PER_JOB = 14
-"""The seconds that each job adds between reads of its run, since large runs cost more calls."""
+"""The pause between reads of a run, per job, since a larger run costs more API calls."""
 
 
 def result_seconds(jobs: int) -> float:
@@ -49,12 +49,12 @@ def lag_seconds(
 ) -> float | None:
     """Return the seconds until a run is read again, if its verdict may change with no webhook.
 
-    That happens when a quiet period ends, or when GitHub's API lags behind. For a lag, the pause is
-    as long as the lag has lasted, so it doubles each time. `each_result` makes every job's lag
-    count, for a pull request, where each family has its own check.
+    That happens when a wait for late jobs ends, or when GitHub's API lags behind. For a lag, the
+    pause is as long as the lag has lasted, so it doubles each time. `each_result` makes every job's
+    lag count, for a pull request, where each family has its own check.
     """
     moments = [idle_since(facts), *(job.completed_at for job in ahead)]
-    if facts.finished or each_result or _decides(facts, verdict):
+    if facts.finished or each_result or _lag_matters(facts, verdict):
         moments += [job.completed_at or facts.ended_at for job in facts.unsettled_jobs]
     if any(rule.after == "build" for rule in terms.channel.follow_ups):
         builds = (build.job for cell in verdict.cells for build in cell.builds if build.job)
@@ -71,9 +71,10 @@ def lag_seconds(
     return max(min(pauses), FIRST_SECONDS) if pauses else None
 
 
-def _decides(facts: RunFacts, verdict: Verdict) -> bool:
+def _lag_matters(facts: RunFacts, verdict: Verdict) -> bool:
     """Tell if the jobs whose results GitHub's API still lacks could change the verdict now."""
     if verdict.state != "blocked" and not all(job.succeeded for job in facts.unsettled_jobs):
         return True
     groups = [(cell,) for cell in verdict.cells] if verdict.scope == "cell" else [verdict.cells]
-    return any({r.code for x in cells for r in x.reasons} == {Code.UNSETTLED} for cells in groups)
+    codes = ({reason.code for cell in cells for reason in cell.reasons} for cells in groups)
+    return {Code.UNSETTLED} in codes

@@ -2,7 +2,7 @@
 
 from bot.builds import policies
 from bot.builds.checks import CheckId, CheckKind, write_checks
-from bot.builds.model import Build
+from bot.builds.model import Build, Carrier
 from bot.builds.recovery.copies import with_copies
 from bot.releases.onward.suite import tested_by
 from bot.tracking.check import build_check
@@ -14,9 +14,10 @@ from bot.work.queue import Messages
 async def show_build(context: Context, key: CheckKey, _: Messages) -> None:
     repository, build_id = key.repository, key.build_id
     build = await context.db.runs.get(build_id)
-    if isinstance(build, Build) and build.is_carrier:
-        # It has no check of its own. That of its suite shows its promotion.
-        suites = [p.suite_id for p in await context.db.promotions.find(build_id=build.id)]
+    if isinstance(build, Carrier):
+        # A carrier has no check. Its promotion is shown in the check of the run that tests it.
+        carried = await context.db.promotions.find(build_id=build.id)
+        suites = [promotion.suite_id for promotion in carried]
         build = await context.db.runs.first(id=suites) or build
     sha = build.run.head_sha if build.run else build.branch_sha
     if sha and build.state != "dropped":

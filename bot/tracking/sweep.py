@@ -24,7 +24,7 @@ from bot.work.keys import READ, STARTED, reconciling
 from bot.work.queue import Messages, Wake
 
 DELIVERY_SECONDS = 8 * 86400
-"""How long delivery ids are kept to drop repeats. It outlasts GitHub's window for redelivery."""
+"""How long webhook delivery ids are kept to detect repeats: longer than GitHub redelivers."""
 CLEANUP_SECONDS = 86400
 
 
@@ -47,13 +47,13 @@ async def sweep(context: Context, _key: keys.SweepKey, messages: Messages) -> fl
 async def sweep_repository(context: Context, key: keys.RepositoryKey, messages: Messages) -> None:
     repository = key.repository
     current = await policies.in_force(context, repository, afresh=True)
-    # Also without a policy, since this is what reports a broken one.
+    # This is queued even without a valid policy, since it reports an invalid one.
     await context.db.work.remind(Wake(keys.PullsKey(repository)))
     if current is None:
         return
     await context.wake(*early_pushes(current, messages))
-    wakes = []
-    for name, channel in current.policy.channels.items():
+    wakes, channels = [], current.policy.channels
+    for name, channel in channels.items():
         if set(channel.on) - {"pull_request"}:
             wakes.append(Wake(keys.ChannelKey(repository, name)))
         # In shadow mode, retention still shows what it would delete.
@@ -75,7 +75,7 @@ async def sweep_repository(context: Context, key: keys.RepositoryKey, messages: 
     files = {workflow.file for workflow in current.policy.workflows.values()}
     if STARTED in messages:
         # A follow-up is unknown only if the database was lost or restored.
-        files |= {rule.file for c in current.policy.channels.values() for rule in c.follow_ups}
+        files |= {rule.file for channel in channels.values() for rule in channel.follow_ups}
     for file in sorted(files):
         runs = await actions.list_runs(github, file, context.now() - LOOK_BACK)
         await _catch_up(context, current, runs)
@@ -102,7 +102,7 @@ async def _catch_up(context: Context, current: InForce, runs: Iterable[Run]) -> 
         return seen is None or (seen.attempt, seen.finished) != (run.attempt, run.finished)
 
     news = filter(is_news, listed.values())
-    await context.db.work.remind(*(Wake(keys.RunKey(repository, r.id), READ) for r in news))
+    await context.db.work.remind(*(Wake(keys.RunKey(repository, run.id), READ) for run in news))
     login, first_seen = await context.app.login(), current.info.first_seen
     earlier = []
     for run in (run for run in listed.values() if run.id not in known):
@@ -114,16 +114,15 @@ async def _catch_up(context: Context, current: InForce, runs: Iterable[Run]) -> 
 
 
 async def clean_up(context: Context, key: keys.CleanupKey, _: Messages) -> None:
-    """Delete old staged builds, once no known-good index links to them."""
+    """Delete old staged builds, unless a known-good index, active run or promotion needs them."""
     repository = key.repository
     current = await policies.in_force(context, repository)
     if current is None or context.in_shadow(repository):
         return
     db, channels = context.db, current.policy.channels.values()
-    spare = {
-        r.run_id for r in await db.runs.columns("run_id", repository=repository, state=IN_FLIGHT)
-    }
-    spare |= {p.run_id for p in await db.promotions.find(repository=repository, state=OPEN)}
+    active = await db.runs.columns("run_id", repository=repository, state=IN_FLIGHT)
+    waiting = await db.promotions.find(repository=repository, state=OPEN)
+    spare = {run.run_id for run in active} | {promotion.run_id for promotion in waiting}
 
     def expiry(store: str | None) -> datetime:
         days = max(channel.staging_days for channel in channels if channel.staging == store)

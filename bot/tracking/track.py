@@ -11,7 +11,7 @@ from bot.builds.adopt import adopt
 from bot.builds.announce import announcements
 from bot.builds.model import Build, RunRecord
 from bot.builds.queue import is_presubmit
-from bot.builds.reading import known_artifacts, read_facts
+from bot.builds.reading import known_artifacts, read_facts, without_idle_steps, without_steps
 from bot.builds.recovery.recover import recover
 from bot.db.notes import Kind
 from bot.gate.facts import Job, Run, RunFacts
@@ -40,8 +40,7 @@ from bot.tracking.rereading import (
     result_seconds,
     still_ahead,
 )
-from bot.tracking.steps import without_idle_steps, without_steps
-from bot.tracking.warnings import STAND_IN, collisions, long_queued, stuck_run
+from bot.tracking.warnings import STAND_IN, STUCK, collisions, long_queued
 from bot.work.context import Context
 from bot.work.keys import DispatchKey, FollowUpKey, RetryKey, RunKey
 from bot.work.queue import Message, Transaction, Wake
@@ -56,7 +55,7 @@ class Progress(Model):
     """The jobs that a webhook reported as ended while the API still showed them as unfinished."""
     lagging: bool = False
     announced: str = ""
-    """A summary of the last verdict and run state. When it changes, the check updates at once."""
+    """The verdict and run state last shown, as text. A change updates the check at once."""
 
 
 PROGRESS = Kind("progress", Progress, keep_days=7)
@@ -81,7 +80,7 @@ async def track_run(context: Context, key: RunKey, messages: Sequence[Message]) 
 
 
 async def _may_skip_reading(context: Context, build: RunRecord | None, progress: Progress) -> bool:
-    """Tell if a presubmit's timed reading can be skipped, to save calls while rate-limited."""
+    """Whether to skip a timed read of a pull request's run, to save calls while rate-limited."""
     overdue_by = context.clock() - progress.read_again_at
     if not (build and is_presubmit(build)) or progress.lagging:
         return False
@@ -127,7 +126,7 @@ async def _judge_afresh(
 ) -> float | None:
     run = await actions.get_run(await context.github(repository), run_id)
     if run is None:
-        return await _vanished(context, repository, run_id)
+        return await _handle_deleted_run(context, repository, run_id)
     await recover(context, repository, run)
     before = await adopt(context, repository, run)
     if before is None:
@@ -135,7 +134,7 @@ async def _judge_afresh(
         await context.db.notes.put(PROGRESS, repository, str(run_id), Progress(read_again_at=0))
         return None
     if before.cancelling:
-        await _see_cancelled(context, before, run)
+        await _continue_cancelling(context, before, run)
     if not isinstance(before, Build):
         return await _track_follow_up(context, before, run)
     terms = await policies.frozen_terms(context.db, before)
@@ -155,7 +154,8 @@ async def _judge_afresh(
 
     def judged(now: Build) -> Build:
         now = now.with_retry_log(not_retried=None) if verdict.state == "passed" else now
-        now = now.replace(**_reading(run, facts), verdict=verdict, progress=())
+        state = "finished" if run.finished or is_stuck(facts) else "running"
+        now = now.replace(run=run, state=state, verdict=verdict, progress=())
         return now.replace(diagnoses=diagnoses, advice=advice, warnings=warnings)
 
     def record(tx: Transaction) -> Build:
@@ -197,7 +197,7 @@ async def _plan_reading(
     unseen = build.rerun_unseen and build.retry_log.reruns[-1].accepted
     lag, missed = FIRST_SECONDS if unseen else lag_with(()), news(facts.jobs, told)
     await context.db.notes.put(PROGRESS, build.repository, str(facts.run_id), after(lag))
-    # What the reading lacks is treated like any event: most of it can wait for the next one.
+    # Job states that the API still lacks are handled like new webhooks: most can wait.
     if shown := await _show_progress(context, build, after(lag), [*missed, *progress.ahead]):
         return _pause(context, build, shown)
     lag = FIRST_SECONDS if unseen or missed else lag_with(progress.ahead)
@@ -207,10 +207,9 @@ async def _plan_reading(
 
 def _next_steps(context: Context, build: Build, terms: Terms, facts: RunFacts) -> Iterator[Wake]:
     repository = build.repository
-    # A run that has ended frees its place among the runs in flight, unless a retry takes it.
-    # One that is stuck frees it in any case, since no retry can follow.
-    retrying = may_retry(build, terms, facts, context.now())
-    if retrying := retrying and not context.in_shadow(repository):
+    retrying = may_retry(build, terms, facts, context.now()) and not context.in_shadow(repository)
+    # An ended run stops counting towards `max_runs`, unless it is retried. A stuck run cannot be.
+    if retrying:
         yield Wake(RetryKey(repository, build.id))
     if build.state == "finished" and not (retrying and build.run and build.run.finished):
         yield Wake(DispatchKey(repository))
@@ -225,7 +224,7 @@ def _pause(context: Context, build: RunRecord, progress: Progress) -> float | No
     return max(progress.read_again_at - context.clock(), 0)
 
 
-async def _see_cancelled(context: Context, build: RunRecord, run: Run) -> None:
+async def _continue_cancelling(context: Context, build: RunRecord, run: Run) -> None:
     if not run.finished and not context.in_shadow(build.repository):
         try:
             await actions.cancel(await context.github(build.repository), run.id)
@@ -236,19 +235,12 @@ async def _see_cancelled(context: Context, build: RunRecord, run: Run) -> None:
         await context.db.runs.change(build.id, RunRecord.stop_cancelling)
 
 
-def _reading(run: Run, facts: RunFacts | None) -> dict[str, object]:
-    """Return the record fields to update after reading a run. A stuck run counts as finished."""
-    ended = run.finished or (facts is not None and is_stuck(facts))
-    return {"run": run, "state": "finished" if ended else "running"}
-
-
 async def _track_follow_up(context: Context, follow_up: RunRecord, run: Run) -> float | None:
     """Store a follow-up run's state. Such a run is never judged, so its jobs are not read."""
     repository = follow_up.repository
     freed = [Wake(DispatchKey(repository))] if run.finished else []
-    await context.db.runs.set(
-        follow_up.id, *announcements(follow_up), *freed, **_reading(run, None)
-    )
+    state = "finished" if run.finished else "running"
+    await context.db.runs.set(follow_up.id, *announcements(follow_up), *freed, run=run, state=state)
     progress = Progress(read_again_at=context.clock() + REREAD_SECONDS)
     await context.db.notes.put(PROGRESS, repository, str(run.id), progress)
     return None if run.finished else REREAD_SECONDS
@@ -257,8 +249,10 @@ async def _track_follow_up(context: Context, follow_up: RunRecord, run: Run) -> 
 async def _warnings(
     context: Context, build: Build, terms: Terms, facts: RunFacts, verdict: Verdict
 ) -> tuple[str, ...]:
-    found = list(long_queued(overdue(terms, facts, verdict, context.now()), terms))
-    found += stuck_run(facts)
+    late = overdue(terms, facts, verdict, context.now())
+    found = [long_queued(late, terms)] if late else []
+    if is_stuck(facts):
+        found.append(STUCK)
     if build.is_stand_in and terms.channel.release:
         found.append(STAND_IN)
     releases = {}
@@ -269,7 +263,7 @@ async def _warnings(
     return (*found, *caveats(verdict, verdict.cells, terms.workflow))
 
 
-async def _vanished(context: Context, repository: str, run_id: int) -> float | None:
+async def _handle_deleted_run(context: Context, repository: str, run_id: int) -> float | None:
     build = await context.db.runs.first(repository=repository, run_id=run_id, state="running")
     if build is None:
         return None

@@ -3,9 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
+from bot.builds.reading import without_idle_steps
 from bot.gate.facts import Job
 from bot.gate.judge import judge
-from bot.tracking.steps import without_idle_steps
 from tests.support.runs import STEPS, build, codes, facts, gpu, outcomes, terms
 
 TERMS = terms()

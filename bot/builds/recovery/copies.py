@@ -16,9 +16,9 @@ from bot.builds.model import RunRecord
 from bot.github.model import CheckView
 
 MAX_BYTES = 20_000
-"""The size limit of the stored runs backed up in one check.
+"""The size limit of the hidden comment in one check.
 
-Above it, their retry logs are left out. If they are still too large, none is backed up.
+Above it, the rows' retry logs are left out. If it is still too large, the comment is left out.
 """
 
 _COMMENT = re.compile(r"<!-- wheelgate:runs ([\w+/=]+) -->")

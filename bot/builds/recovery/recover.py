@@ -42,7 +42,7 @@ async def _recover_record(context: Context, repository: str, run: Run) -> None:
 
 
 async def as_observed(context: Context, repository: str, run: Run) -> Build | None:
-    """Return an unsaved build for a run that others started, or None if no channel judges it."""
+    """Like `new_observed`, but return a StandIn if a check shows that the run's build was lost."""
     if (observed := await new_observed(context, repository, run)) is None:
         return None
     checks = await read_checks(context, repository, run.head_sha)
@@ -57,12 +57,12 @@ def _stand_in(observed: Build, checks: Sequence[Check]) -> StandIn | None:
 
 
 async def recover_reruns(context: Context, build: Build, run: Run) -> None:
-    """Look up and store which jobs were meant to re-run, for attempts that the retry log lacks."""
+    """Fetch and store the jobs re-run as a side effect, for each attempt the retry log lacks."""
     repository, notes = build.repository, context.db.notes
     stored = await notes.get(OTHER_ATTEMPTS, repository, str(run.id)) or OtherAttempts()
     known = stored.unwanted | build.retry_log.unwanted
     if attempts := [number for number in range(2, run.attempt + 1) if number not in known]:
         github, login = await context.github(repository), await context.app.login()
-        found = await read_unwanted(github, run, attempts, lambda x: x == login, context.app.id)
+        found = await read_unwanted(github, run, attempts, lambda who: who == login, context.app.id)
         note = OtherAttempts(unwanted=stored.unwanted | found)
         await notes.put(OTHER_ATTEMPTS, repository, str(run.id), note)

@@ -1,4 +1,4 @@
-"""Recognising a repository in what was written before it was renamed or transferred."""
+"""Recognising a repository's former names, from before a rename or a transfer."""
 
 import re
 

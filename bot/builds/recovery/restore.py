@@ -30,7 +30,7 @@ LOOK_BACK = timedelta(days=3)
 
 
 def pick_up_once(repository: str, run: Run) -> Wake:
-    """Return the wake-up that restores a run missing from the database. Duplicates are ignored."""
+    """Return the work-queue item that restores a run which the database lacks, at most once."""
     message = {"run": run.model_dump(mode="json")}
     return Wake(PickUpKey(repository), message, id=f"pick-up:{repository}:{run.id}")
 
@@ -57,7 +57,8 @@ async def restore_runs(
                 copied |= held
             for run_id in (key for key in found if key in held or check.links_to(key)):
                 found[run_id].append(check)
-    for run in await unknown_runs(context, repository, (r for r in runs if r.id not in copied)):
+    uncopied = (run for run in runs if run.id not in copied)
+    for run in await unknown_runs(context, repository, uncopied):
         in_check = id_in_checks(found[run.id])
         if build_id := id_of(run, in_check):
             # A queued build may have that id under another name of the repository.
@@ -89,7 +90,7 @@ async def restore_copies(context: Context, repository: str, copies: Iterable[Run
         if known and (copy.is_stand_in or not known.is_stand_in):
             continue
         await policies.in_force(context, repository)
-        # The copy may be all that tells of a former name, and ids are made from names.
+        # This records a former name that only the copy may show. Build ids depend on the name.
         await is_own(context, repository, copy.repository)
         if copy.branch_sha and not await context.db.notes.get(TEXTS, copy.policy_sha256):
             await store_policy_at(context, repository, copy.branch_sha, copy.policy_sha256)

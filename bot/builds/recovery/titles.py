@@ -9,7 +9,7 @@ _BUILD_ID = re.compile(r"(?<![0-9a-f])[0-9a-f]{16}(?![0-9a-f])")
 
 
 def is_dispatched(run: Run, app_login: str) -> bool:
-    """True if the App started a run."""
+    """Whether the App itself started a run, through `workflow_dispatch`."""
     return run.event == "workflow_dispatch" and run.actor == app_login
 
 
