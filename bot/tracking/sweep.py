@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from itertools import zip_longest
 
 from bot.builds import policies
 from bot.builds.adopt import note_unclaimed
@@ -125,8 +126,8 @@ async def clean_up(context: Context, key: keys.CleanupKey, _: Messages) -> None:
     spare = {run.run_id for run in active} | {promotion.run_id for promotion in waiting}
 
     def expiry(store: str | None) -> datetime:
-        days = max(channel.staging_days for channel in channels if channel.staging == store)
-        return context.now() - timedelta(days=days)
+        sharing = (channel for channel in channels if _may_share_folder(channel.staging, store))
+        return context.now() - timedelta(days=max(channel.staging_days for channel in sharing))
 
     # Channels may name one folder in two ways, so every store spares what any index links to.
     kept, linked = {run_id for run_id in spare if run_id}, set[str]()
@@ -139,3 +140,9 @@ async def clean_up(context: Context, key: keys.CleanupKey, _: Messages) -> None:
             for name in (repository, *await context.names.former(repository)):
                 if name == repository or not context.config.served(name):
                     await context.blocking(clean_staging, store, name, expiry(store), kept, linked)
+
+
+def _may_share_folder(store: str | None, other: str | None) -> bool:
+    """Whether two store URLs can name the same folder once their placeholders are filled."""
+    folders = zip_longest((store or "").split("/"), (other or "").split("/"), fillvalue="")
+    return all(own == theirs or (own and theirs and "{" in own + theirs) for own, theirs in folders)
