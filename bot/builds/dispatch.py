@@ -81,7 +81,7 @@ async def _is_withheld(context: Context, run: RunRecord, objection: Objection) -
 
 
 async def _is_overtaken(context: Context, repository: str, seen: Container[str]) -> bool:
-    """Whether a run outside any pull request was queued since `seen` was read, so must go first."""
+    """Whether a run that is not for a pull request was queued after the runs in `seen`."""
     now = await context.db.runs.columns("id", repository=repository, state="queued", commit=None)
     return any(row.id not in seen for row in now)
 

@@ -67,7 +67,7 @@ class RunRecord(StateMachine):
     schema_version: Literal[2] = 2
     id: str
     other_ids: tuple[str, ...] = ()
-    """The ids that this row would have under the repository's former or later names."""
+    """The ids that this row would have under the repository's other names, after a rename."""
     repository: str
     channel: str
     workflow: str

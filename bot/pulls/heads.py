@@ -82,8 +82,8 @@ async def track_pull(context: Context, key: PullKey, messages: Messages) -> floa
 async def sweep_pulls(context: Context, key: PullsKey, events: Messages) -> None:
     """Poll GitHub, and queue work for the pull requests and merge groups that changed.
 
-    Unknown pull requests are skipped unless updated recently, and since wheelgate first saw the
-    repository. After a database loss, recent ones with a pending check are queued too.
+    A pull request with no recent activity since wheelgate first saw the repository is ignored.
+    After a database loss, recent ones whose check is still pending are queued too.
     """
     repository = key.repository
     # The sweep has just read the policy. An event may tell of a push that changed it.
