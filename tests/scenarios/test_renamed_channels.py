@@ -7,12 +7,11 @@ from bot.index.download import download
 from bot.index.readers import open_reader
 from bot.policy.load import DEFAULT_PATH
 from bot.releases.holds import hold_of
-from bot.releases.yanks import tell_later_channels, yank_in_store
 from tests.scenarios.test_retention import DAY, keeping
 from tests.support.freezing import PUBLISH, on_minio, uploads_to_pypi, wheels
 from tests.support.onward import STABLE, go_on, nightly
 from tests.support.policies import POLICY, adding
-from tests.support.recovery import ONE_STORE, REPOSITORY, decision, hold, restart, shown, yank
+from tests.support.recovery import ONE_STORE, REPOSITORY, hold, restart, shown, yank
 
 SOAKING = adding("channels.stable", "soak_hours = 1", STABLE) + PUBLISH
 databases = pytest.mark.parametrize("database", ["kept", "lost"])
@@ -211,16 +210,17 @@ async def test_a_run_is_yanked_by_its_channels_new_or_former_name(idle_world, na
     assert not await world.db.promotions.count(is_yanked=True)
 
 
+@pytest.mark.slow
 async def test_a_yank_with_no_server_holds_the_channels_after_a_renamed_one(idle_world):
     first = await renamed_after_a_release(world := idle_world, "nightly", "dev")
     await (await world.new_ref("release/2.15")).finish()
     other = await go_on(world, world.receipts("dev")[-1])
-    policy, name, why = world.policy, f"{first.run_id}-dev", decision(world)
     await world.stop()
+    renamed = STABLE.replace("channels.nightly", "channels.dev").replace('"nightly"', '"dev"')
+    (file := world.root / "policy.toml").write_text(world.localise(renamed))
 
-    done = yank_in_store(policy.destinations, name, why, yanked=True, policy=policy)
-    tell_later_channels(policy, done.receipts)
+    _, said = await world.wheelgate("yank", f"{first.run_id}-dev", "--reason=No.", "--policy", file)
 
-    assert [(each.id, each.channel) for each in done.receipts] == [(first.id, "dev")]
+    assert f"{first.id} is yanked, and channel dev is on hold." in said
     with pytest.raises(Refused, match="Channel dev is on hold"):
         download(open_reader(other.store), other.id, world.root / "fetched")
