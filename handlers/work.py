@@ -9,7 +9,7 @@ from bot.builds import dispatch, watch
 from bot.known_good import flow as known_good
 from bot.notify import news, outbox
 from bot.pulls import heads, presubmit
-from bot.releases import ahead, latest, release, stops
+from bot.releases import latest, preparing, release, stops
 from bot.releases.reconcile import pages, promotions
 from bot.retention import flow as retention
 from bot.retries import retry
@@ -58,7 +58,7 @@ FLOWS: Flows = {
     keys.CommandKey: commands.run_commands,
     keys.RetryKey: retry.retry,
     keys.FollowUpKey: follow_ups.start_follow_ups,
-    keys.StagedKey: ahead.prepare_files,
+    keys.StagedKey: preparing.prepare_files,
     keys.KnownGoodKey: known_good.update,
     keys.TrackingIssueKey: _channel_changed,
     keys.NewsKey: news.find_news,

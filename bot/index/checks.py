@@ -28,7 +28,7 @@ from bot.wheels.receipt import ReleasedFile
 from bot.wheels.released import extras_left_behind
 from bot.wheels.sdists import is_sdist
 from bot.wheels.set_faults import set_problems
-from bot.wheels.warnings import shadow_warning, tag_warning, uneven_requirements
+from bot.wheels.warnings import outranked_warning, tag_warning, uneven_requirements
 
 MAX_SIDECARS = 4
 """The most released wheels of one version whose requirements are compared with a new wheel's."""
@@ -160,7 +160,7 @@ def _shadowed(
     pinned = {canonicalize_name(need.name) for _, extra, need in build.requirements if extra}
     for item in (item for item in items if item.wheel.project not in pinned):
         page = links[item.folder] + [other.link for other in batch if other.folder == item.folder]
-        if warning := shadow_warning(item.wheel, page, build.environment):
+        if warning := outranked_warning(item.wheel, page, build.environment):
             yield warning
 
 

@@ -44,7 +44,7 @@ def desired(
     ranks: dict[str, dict[str, bool]] = defaultdict(dict)
     gone: dict[str, set[str]] = defaultdict(set)
     keys = {*records.links, *records.removed, *records.others}
-    rivals = rivals.around(keys)
+    rivals = rivals.competing_with(keys)
     removed, recorded = set(records.removed), yanks.marks()
     rival_keys, superseded = rivals.keys, rivals.superseded(yanks)
     for key in sorted(keys | rival_keys):

@@ -20,8 +20,8 @@ from bot.index.dist import (
     shared_set,
     split_by_python,
 )
-from bot.index.outlook import Outlook
 from bot.index.readers import check_plain
+from bot.index.stage_checks import StageChecks
 from bot.store.base import SourceChanged, Store, in_parallel
 from bot.store.urls import open_store
 from bot.wheels.contents import WheelSet
@@ -58,7 +58,7 @@ def stage(
     url: str | None = None,
     dependency_index: str | None = None,
     sdists: bool = False,
-    outlook: Outlook | None = None,
+    checks: StageChecks | None = None,
     report: StageReport | None = None,
     **origin: Any,
 ) -> list[Manifest]:
@@ -71,7 +71,7 @@ def stage(
     """
     _check_repository(origin["repository"])
     dist, families = Path(dist), tuple(dict.fromkeys(families))
-    report, outlook = report or StageReport(), outlook or Outlook()
+    report, checks = report or StageReport(), checks or StageChecks()
     if not families:
         raise BadInput('No family is named. Give the built ones, as in --families "A;B".')
     if to is not None:
@@ -99,7 +99,7 @@ def stage(
     warnings = list(filter(None, map(tag_warning, wheels)))
     if sdists and not is_shared and all(wheel.tags for wheel in wheels):
         warnings.append(f"--sdists is given, but there is no sdist in {dist}.")
-    links = [x for cell in cells for x in _look_ahead(*cell, dependency_index, outlook, warnings)]
+    links = [x for cell in cells for x in _look_ahead(*cell, dependency_index, checks, warnings)]
     for warning in dict.fromkeys(warnings):
         report.warn(warning)
 
@@ -138,14 +138,14 @@ def _look_ahead(
     manifest: Manifest,
     build: WheelSet,
     dependency_index: str | None,
-    outlook: Outlook,
+    checks: StageChecks,
     warnings: list[str],
 ) -> list[tuple[str, Link]]:
     """Add to `warnings` what may delay a build's release, and return links to its dependencies."""
-    warnings += outlook.warnings(build, manifest)
+    warnings += checks.warnings(build, manifest)
     if not dependency_index:
         return []
-    elsewhere = partial(outlook.met_elsewhere, manifest)
+    elsewhere = partial(checks.met_elsewhere, manifest)
     pages = dependency_links(_filled(dependency_index, manifest), build, elsewhere, warnings.append)
     return [(project, link) for project, links in pages.items() for link in links]
 

@@ -45,9 +45,10 @@ def supersede(pages: Pages, plan: Plan, receipt: Receipt) -> Receipt:
         update_record(store, RIVALS, RivalLog, lambda log: log.plus(entries))
     keys = {rival.key for rival in entries}
     update_pages(pages, destination, Records(others=keys))
+    rivals = read_rivals(store).competing_with(keys)
     notes = {
         f"pip will pick {name} ": f"Marked {name} as superseded, since pip would prefer it."
-        for name in map(name_of, read_rivals(store).around(keys).superseded(read_yanks(store)))
+        for name in map(name_of, rivals.superseded(read_yanks(store)))
     }
     warnings = (notes.get(text.partition("instead of")[0], text) for text in receipt.warnings)
     return receipt.replace(warnings=tuple(dict.fromkeys(warnings)))
@@ -55,7 +56,7 @@ def supersede(pages: Pages, plan: Plan, receipt: Receipt) -> Receipt:
 
 def forget(store: Store, removed: Collection[str]) -> set[str]:
     """Drop removed files from `superseded.json`. Returns their keys and their competitors' keys."""
-    if rivals := read_rivals(store).around(removed).keys:
+    if rivals := read_rivals(store).competing_with(removed).keys:
         update_record(store, RIVALS, RivalLog, lambda log: log.minus(removed))
     return rivals
 

@@ -14,7 +14,7 @@ from bot.gate.judge import judge
 from bot.gate.verdict import Verdict
 from bot.github import actions
 from bot.releases.model import DISCARDABLE, Decision, Promotion
-from bot.releases.onward.taking import after_dry_run
+from bot.releases.onward.queueing import after_dry_run
 from bot.releases.release import promotions_of
 from bot.releases.trust import never_promoted
 from bot.work.context import Context

@@ -37,8 +37,8 @@ from bot.releases.reconcile.decisions import (
 )
 from bot.work.context import Context
 from bot.work.keys import DispatchKey, KnownGoodKey, NewsKey, ReleaseKey
-from bot.work.patience import within
 from bot.work.queue import Transaction, Wake
+from bot.work.timeout import within
 
 SAVE_SECONDS = 5
 """How long a hold or discard waits for the release store before it replies to the user."""

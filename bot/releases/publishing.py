@@ -23,7 +23,7 @@ from bot.index.publish import NotInstallable, Yanked, confirm, has_landed, publi
 from bot.index.records import publication_of
 from bot.index.yanks import set_yanked, unmarked_note
 from bot.model import Model
-from bot.releases import ahead, waiting
+from bot.releases import preparing, waiting
 from bot.releases.clearance import Stop, refused
 from bot.releases.latest import newer_releases
 from bot.releases.model import OWN_ACTOR, Decision, Promotion, PromotionState
@@ -209,7 +209,7 @@ async def _publish(
     # A retry is recorded before it starts, so the stored build has all retries of the judged run.
     retries = (await context.db.builds.get(build.id)).retries or cleared.receipt.retries
     receipt = cleared.receipt.replace(warnings=warnings, retries=retries)
-    uploads = await ahead.uploads_of(context, build)
+    uploads = await preparing.uploads_of(context, build)
     write = partial(publish, plan, receipt, begin=begin, ahead=uploads)
     return await _write(context, plan.destination, promotion, receipt, write)
 

@@ -20,11 +20,11 @@ from bot.index.fence import Fence, Stale
 from bot.index.needs import PagesRead
 from bot.index.records import publication_of
 from bot.logs import log
-from bot.releases import ahead
+from bot.releases import preparing
 from bot.releases.clearance import Stop
 from bot.releases.model import OPEN, ChannelStore, Promotion, Released
+from bot.releases.onward.queueing import reconcile_onward
 from bot.releases.onward.suite import tested_by
-from bot.releases.onward.taking import reconcile_onward
 from bot.releases.publishing import attempt, expired, finish
 from bot.releases.receipts import is_released, promotion_id
 from bot.releases.reconcile.decisions import channel_store, publish_stops, reconcile_decisions
@@ -90,7 +90,7 @@ def offer(context: Context, tx: Transaction, build: Build, terms: Terms) -> None
     records = context.db.promotions
     if build.released and terms.channel.release:
         tx.wake(Wake(ReleaseKey(terms.channel.release)))
-    tx.wake(*ahead.wakes(context, build, terms))
+    tx.wake(*preparing.wakes(context, build, terms))
     found = records.find_in(tx.db, build_id=build.id)
     shipped = [promotion.receipt for promotion in found if promotion.receipt]
     passing = {new.id: new for new in promotions_of(context, build, terms, shipped)}
@@ -213,7 +213,7 @@ async def _advance(
     def record(tx: Transaction) -> Promotion:
         before = context.db.promotions.lock_in(tx, promotion.id)
         after = context.db.promotions.update_in(tx, before, moved(before))
-        tx.wake(*ahead.wakes(context, build, frozen))
+        tx.wake(*preparing.wakes(context, build, frozen))
         if isinstance(result, Receipt):
             # A replica that was frozen may end what another has since released or yanked.
             old_news = before.state == "released" or before.is_yanked

@@ -102,14 +102,14 @@ def yank_in_store(
     return _write(destination, others, receipts, decision, yanked, notes)
 
 
-def tell_later_channels(policy: Policy, yanked: Sequence[Receipt]) -> list[str]:
-    """Copy a yank's hold to the downstream channels' stores, so that `wheelgate fetch` obeys it.
+def hold_for_fetch(policy: Policy, yanked: Sequence[Receipt]) -> list[str]:
+    """Write a yank's hold where `wheelgate fetch` reads it, in its channel and those downstream.
 
     Returns warnings about what the yank and the hold do not stop.
     """
     warnings = [MAY_HAVE_BEGUN, *rewritten_notes(policy, yanked)]
     for repository, channel in sorted({(r.repository.lower(), r.channel) for r in yanked}):
-        for name in with_downstream(policy, channel)[1:]:
+        for name in with_downstream(policy, channel):
             try:
                 write_stops(policy, name, [repository])
             except WheelgateError as error:

@@ -18,7 +18,7 @@ from bot.status.night import CellKey, CountedCell, cell_key, count_cells
 from bot.status.summary import BuildSummary, CellSummary, Obstacle
 
 if TYPE_CHECKING:
-    from bot.releases.onward.taking import ReadyRelease
+    from bot.releases.onward.queueing import ReadyRelease
 
 DAYS = 14
 """How many nights a channel's status covers, counting back from its latest build."""

@@ -10,7 +10,7 @@ from bot.db.database import Database
 from bot.policy.model import Policy
 from bot.releases import holds
 from bot.releases.model import OPEN, Promotion
-from bot.releases.onward.taking import ready_releases
+from bot.releases.onward.queueing import ready_releases
 from bot.releases.reconcile.pages import recent_repairs
 from bot.retention.flow import latest_report
 from bot.status.board import DAYS, Board, by_build, ignore_other_branches

@@ -23,9 +23,9 @@ from bot.github.errors import GitHubRefused, Unanswered
 from bot.known_good import flow as known_good
 from bot.logs import log
 from bot.model import Model
-from bot.releases.ahead import wakes as staged_wakes
 from bot.releases.caveats import caveats
 from bot.releases.latest import last_releases
+from bot.releases.preparing import wakes as staged_wakes
 from bot.releases.release import offer, standing_verdict
 from bot.retries.history import RunHistory
 from bot.retries.queues import overdue

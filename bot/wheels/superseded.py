@@ -44,7 +44,7 @@ class RivalLog(Model):
     def keys(self) -> set[str]:
         return {rival.key for rival in self.rivals}
 
-    def around(self, keys: Collection[str]) -> "RivalLog":
+    def competing_with(self, keys: Collection[str]) -> "RivalLog":
         """Return the entries with the same project page and public version as any of `keys`."""
         groups = {rival.group for rival in self.rivals if rival.key in keys}
         return self.replace(rivals=tuple(rival for rival in self.rivals if rival.group in groups))

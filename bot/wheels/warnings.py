@@ -14,7 +14,7 @@ from bot.wheels.metadata import Wheel
 from bot.wheels.pages import Link
 
 
-def shadow_warning(wheel: Wheel, page: Iterable[Link], environment: Environment) -> str | None:
+def outranked_warning(wheel: Wheel, page: Iterable[Link], environment: Environment) -> str | None:
     """Return a warning if pip would prefer another build of the wheel's public version."""
     rivals = [
         (version, link.name)

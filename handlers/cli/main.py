@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 from handlers.job import main as job_client
 
 if TYPE_CHECKING:
-    from bot.index.outlook import Outlook
+    from bot.index.stage_checks import StageChecks
 
 
-def _read_policy(path: Path) -> "Outlook":
-    from bot.index.forecast import PolicyOutlook
+def _read_policy(path: Path) -> "StageChecks":
+    from bot.index.stage_policy_checks import PolicyStageChecks
     from handlers.cli.options import read_policy
 
-    return PolicyOutlook(read_policy(path))
+    return PolicyStageChecks(read_policy(path))
 
 
 def run(arguments: list[str]) -> int:

@@ -12,7 +12,7 @@ from bot.db.lock import DatabaseInUse, server_lock
 from bot.markdown import plain
 from bot.releases import approval
 from bot.releases.model import OPEN, Promotion
-from bot.releases.onward.taking import promote_onward
+from bot.releases.onward.queueing import promote_onward
 from bot.signing.envelope import signer_of
 from bot.signing.flow import sign_release
 from bot.work.context import Context

@@ -6,7 +6,7 @@ from bot.builds import verdicts
 from bot.errors import BadInput, Refused
 from bot.known_good.discard import discard as discard_run
 from bot.releases import approval, holds, yanks
-from bot.releases.onward.taking import promote_onward
+from bot.releases.onward.queueing import promote_onward
 from handlers.commands import replies
 from handlers.commands.arguments import Arguments
 from handlers.commands.invocation import Invocation

@@ -10,7 +10,7 @@ from bot import words
 from bot.errors import BadInput
 from bot.index import staging
 from bot.index.dist import hash_originals
-from bot.index.outlook import Outlook
+from bot.index.stage_checks import StageChecks
 from bot.wheels.manifest import ARTIFACT_PREFIX, EVERY, SOURCE, Manifest
 from bot.wheels.metadata import parse_name
 from bot.wheels.sdists import is_sdist
@@ -51,7 +51,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def _cannot_read_policy(path: Path) -> Outlook:
+def _cannot_read_policy(path: Path) -> StageChecks:
     raise BadInput(
         f"The job client cannot read {path}. For its warnings, install the whole wheelgate "
         "package. The server makes the same checks before the release."
@@ -76,7 +76,7 @@ def stage(
     rewrites: Path | None,
     sdists: bool,
     policy: Path | None,
-    read_policy: Callable[[Path], Outlook] = _cannot_read_policy,
+    read_policy: Callable[[Path], StageChecks] = _cannot_read_policy,
 ) -> None:
     """In a build job: write a manifest for each Python and, with --to, upload the wheels.
 
@@ -105,9 +105,9 @@ def stage(
             report.warn(
                 "--commit is empty, so the receipt names no commit. Check the step that sets it."
             )
-        outlook = None
+        checks = None
         try:
-            outlook = read_policy(policy) if policy else None
+            checks = read_policy(policy) if policy else None
         except BadInput as error:  # The policy is only for warnings, so the build must not fail.
             report.warn(f"--policy is not used. {error}")
         manifests = staging.stage(
@@ -125,7 +125,7 @@ def stage(
             url=url or None,
             dependency_index=dependency_index or None,
             sdists=sdists or shared,
-            outlook=outlook,
+            checks=checks,
             report=report,
         )
     for written in manifests:

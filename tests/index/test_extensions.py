@@ -6,7 +6,7 @@ import pytest
 
 from bot.history.replay import PassedCell
 from bot.history.report import passed_lines
-from bot.index.forecast import PolicyOutlook
+from bot.index.stage_policy_checks import PolicyStageChecks
 from bot.policy.load import load_policy
 from bot.releases import install
 from bot.sandbox.wheels import make_wheel
@@ -40,7 +40,7 @@ def test_stage_warns_of_axes_that_do_not_match_the_channel(local, axes, told):
     wheels = [store.wheel(name, store.stat(name))]
     build = WheelSet("ext", ["sm90"], Environment.of("linux", "3.12", wheels), wheels)
 
-    said = " ".join(PolicyOutlook(policy).warnings(build, manifest))
+    said = " ".join(PolicyStageChecks(policy).warnings(build, manifest))
 
     assert (told in said, bool(said)) == (True, bool(told)), said
 

@@ -13,7 +13,7 @@ from uv import find_uv_bin
 from bot.gate.terms import Terms
 from bot.index import staging
 from bot.index.audit import audit
-from bot.index.forecast import PolicyOutlook
+from bot.index.stage_policy_checks import PolicyStageChecks
 from bot.index.staging import write_page
 from bot.policy.load import load_policy
 from bot.releases import install
@@ -97,7 +97,7 @@ def test_the_install_command_picks_the_build_over_same_named_wheels_on_another_i
     with serving_folder(tmp_path) as url, serving_folder(tmp_path, absent=403) as bucket:
         terms = terms_of(site, f"{bucket}release/", f'pins_from = ["{url}pins/"]')
         urls = {"url": f"{bucket}staging/", "dependency_index": f"{url}release/"}
-        manifest = torch_build(site, **urls, outlook=PolicyOutlook(terms.policy))
+        manifest = torch_build(site, **urls, checks=PolicyStageChecks(terms.policy))
         if stage == "released":
             [it] = install.of_release(released(site, manifest), terms, "gfx94X")
         else:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bot.releases.yanks import tell_later_channels
+from bot.releases.yanks import hold_for_fetch
 from tests.scenarios.test_rewritten_release import final_run, release_in, verified, world
 from tests.support.candidates import approve
 
@@ -19,6 +19,6 @@ async def test_a_yank_of_a_candidate_names_its_final_version(world):
     status, said = await world.wheelgate("yank", source.run_id, "--reason", "Wrong gradients.")
 
     assert (status, advice in said) == (0, True), said
-    assert advice in " ".join(tell_later_channels(world.policy, [candidate]))
+    assert advice in " ".join(hold_for_fetch(world.policy, [candidate]))
     assert (await world.wheelgate("yank", final.id, "--reason", "The same."))[0] == 0
-    assert advice not in " ".join(tell_later_channels(world.policy, [candidate]))
+    assert advice not in " ".join(hold_for_fetch(world.policy, [candidate]))

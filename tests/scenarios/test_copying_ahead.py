@@ -11,7 +11,7 @@ import pytest
 from bot.builds.dispatch import cancel_build
 from bot.index import staged
 from bot.index.audit import audit
-from bot.releases import ahead, holds
+from bot.releases import holds, preparing
 from bot.settings import Settings
 from bot.store import aws
 from bot.store.urls import open_store
@@ -144,7 +144,7 @@ async def test_the_uploads_of_a_run_that_will_not_ship_are_aborted(stores, end):
     elif end == "deleted":
         world.repo.runs.remove(run.run)
         await world.skip(MINUTES_OF_TESTS * 60)
-        await world.skip(ahead.LOOK_SECONDS)
+        await world.skip(preparing.LOOK_SECONDS)
     else:
         await hold(world)
         await run.finish()
@@ -339,7 +339,7 @@ async def test_a_replica_that_unfreezes_during_its_copy_leaves_no_open_upload(
     world = await stores.start()
     run = await stores.copied_run()
     key = StagedKey(REPOSITORY, (await run.build()).id)
-    frozen, woken, copy = threading.Event(), threading.Event(), ahead.copy_ahead
+    frozen, woken, copy = threading.Event(), threading.Event(), preparing.copy_ahead
 
     def freezing(store, files):
         made = copy(store, files)
@@ -348,19 +348,19 @@ async def test_a_replica_that_unfreezes_during_its_copy_leaves_no_open_upload(
         return made
 
     # The second replica began its turn before the first had recorded anything.
-    first = await world.db.notes.get(ahead.COPIES, key.build_id)
-    await world.db.notes.delete(ahead.COPIES, key.build_id)
-    monkeypatch.setattr(ahead, "copy_ahead", freezing)
-    second = asyncio.create_task(ahead.prepare_files(world.context, key, []))
+    first = await world.db.notes.get(preparing.COPIES, key.build_id)
+    await world.db.notes.delete(preparing.COPIES, key.build_id)
+    monkeypatch.setattr(preparing, "copy_ahead", freezing)
+    second = asyncio.create_task(preparing.prepare_files(world.context, key, []))
     try:
         await until(frozen.is_set)
-        await world.db.notes.put(ahead.COPIES, key.build_id, "", first)
+        await world.db.notes.put(preparing.COPIES, key.build_id, "", first)
         assert len(stores.open) == 2 * len(run.cell.manifest.files)
         await run.finish(failing)
     finally:
         woken.set()
     assert await second == 0
-    assert await ahead.prepare_files(world.context, key, []) is None
+    assert await preparing.prepare_files(world.context, key, []) is None
 
     assert stores.open == []
     if not failing:

@@ -9,7 +9,7 @@ from bot.index.audit import audit
 from bot.index.ledger import read_yanks
 from bot.index.yanks import set_yanked
 from bot.releases import holds
-from bot.releases.onward.taking import ready_releases
+from bot.releases.onward.queueing import ready_releases
 from bot.store.urls import open_store
 from tests.support.onward import STABLE, WITH_SUITE, for_stable, go_on, hashes, nightly, suite_story
 from tests.support.policies import POLICY, adding, changed

@@ -211,10 +211,10 @@ async def test_a_run_is_yanked_by_its_channels_new_or_former_name(idle_world, na
 
 
 @pytest.mark.slow
-async def test_a_yank_with_no_server_holds_the_channels_after_a_renamed_one(idle_world):
+async def test_a_yank_with_no_server_holds_a_renamed_channel_and_those_after_it(idle_world):
     first = await renamed_after_a_release(world := idle_world, "nightly", "dev")
     await (await world.new_ref("release/2.15")).finish()
-    other = await go_on(world, world.receipts("dev")[-1])
+    other = await go_on(world, newer := world.receipts("dev")[-1])
     await world.stop()
     renamed = STABLE.replace("channels.nightly", "channels.dev").replace('"nightly"', '"dev"')
     (file := world.root / "policy.toml").write_text(world.localise(renamed))
@@ -222,5 +222,7 @@ async def test_a_yank_with_no_server_holds_the_channels_after_a_renamed_one(idle
     _, said = await world.wheelgate("yank", f"{first.run_id}-dev", "--reason=No.", "--policy", file)
 
     assert f"{first.id} is yanked, and channel dev is on hold." in said
-    with pytest.raises(Refused, match="Channel dev is on hold"):
-        download(open_reader(other.store), other.id, world.root / "fetched")
+    stores = {other.id: other.store, newer.id: world.policy.channels["dev"].destination.store}
+    for receipt_id, store in stores.items():
+        with pytest.raises(Refused, match="Channel dev is on hold"):
+            download(open_reader(store), receipt_id, world.root / "fetched")

@@ -6,7 +6,7 @@ import pytest
 
 from bot.index.audit import audit
 from bot.index.records import publication_of
-from bot.releases.onward.taking import promote_onward
+from bot.releases.onward.queueing import promote_onward
 from bot.work.keys import ReleaseKey
 from bot.work.queue import Wake
 from tests.scenarios.test_retention import DAY, keeping, with_kernels

@@ -12,7 +12,7 @@ from bot.index import decisions
 from bot.index.download import download
 from bot.index.readers import open_reader
 from bot.releases import holds, publishing
-from bot.releases.onward.taking import promote_onward
+from bot.releases.onward.queueing import promote_onward
 from tests.support.onward import STABLE, WITH_SUITE, go_on, nightly, suite_story
 from tests.support.policies import adding
 from tests.support.pulls import open_issue, started

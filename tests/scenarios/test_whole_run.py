@@ -9,7 +9,7 @@ from bot.index.audit import audit
 from bot.index.decisions import DECISIONS
 from bot.index.ledger import read_yanks
 from bot.releases import holds
-from bot.releases.onward.taking import promote_onward
+from bot.releases.onward.queueing import promote_onward
 from bot.releases.yanks import yank_in_store
 from bot.store.urls import open_store
 from tests.support.onward import start_on_bucket, suite_story

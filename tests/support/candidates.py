@@ -1,7 +1,7 @@
 """Release candidates as TheRock builds them: two Pythons, and a run for each platform."""
 
 from bot.releases import approval
-from bot.releases.onward.taking import promote_onward
+from bot.releases.onward.queueing import promote_onward
 from bot.sandbox.pipeline import Pipeline
 from tests.support.recovery import REPOSITORY, decision
 

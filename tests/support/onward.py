@@ -1,6 +1,6 @@
 """A stable channel that takes nightlies, and the run that tests them for it."""
 
-from bot.releases.onward.taking import promote_onward
+from bot.releases.onward.queueing import promote_onward
 from bot.sandbox.pipeline import Pipeline
 from tests.support.policies import POLICY, adding
 from tests.support.recovery import REPOSITORY, decision

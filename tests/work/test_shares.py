@@ -6,8 +6,8 @@ import pytest
 from bot.errors import Unavailable
 from bot.work import shares
 from bot.work.keys import Priority
-from bot.work.patience import within
 from bot.work.shares import AT_ONCE, SHARE_SIZES, Scheduler, Share
+from bot.work.timeout import within
 
 
 def routine(owner):

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from bot.index.outlook import Outlook
 from bot.index.pins import OtherIndexes, contents_of, fill_urls
+from bot.index.stage_checks import StageChecks
 from bot.policy.model import Channel, Policy, Workflow
 from bot.wheels import contents as rules
 from bot.wheels.contents import Contents, Need, WheelSet
@@ -11,7 +11,7 @@ from bot.wheels.manifest import Manifest
 from bot.wheels.set_faults import set_problems
 
 
-class PolicyOutlook(Outlook):
+class PolicyStageChecks(StageChecks):
     """Warns of what would delay or refuse a build's release, using the policy and its indexes."""
 
     def __init__(self, policy: Policy) -> None:

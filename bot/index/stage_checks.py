@@ -7,10 +7,10 @@ from bot.wheels.contents import Contents, Need, WheelSet, needs
 from bot.wheels.manifest import Manifest
 
 
-class Outlook:
+class StageChecks:
     """Warns of pinned dependencies that may delay a release, without looking them up.
 
-    The subclass `PolicyOutlook` checks them against the policy's indexes.
+    The subclass `PolicyStageChecks` checks them against the policy's indexes.
     """
 
     def warnings(self, build: WheelSet, manifest: Manifest) -> Iterator[str]:
