@@ -29,8 +29,8 @@ WATCH_STATES = Kind("sight", WatchState)
 async def source_moved(context: Context, key: SourceKey, messages: Messages) -> None:
     """Handle pushes to a source repository: queue each channel that builds a pushed ref.
 
-    No API is called, since one unreadable repository would delay all the others. A repository whose
-    policy is not read yet gets the push as a message, unless its work has failed too often.
+    No API is called, since one unreadable repository would delay all the others. If a served
+    repository's policy is not read yet, the push is queued until it is, unless that work is parked.
     """
     source, refs = key.repository, sorted({message["ref"] for message in messages})
     wakes, unread = list[Wake](), list[Wake]()

@@ -53,7 +53,10 @@ class Notes:
         return None if body is None else kind.model.model_validate_json(body)
 
     def by_scope_in(self, db: sa.Connection, kind: Kind[N]) -> dict[str, N]:
-        """Map each scope to its note of this kind. The kind must have at most one per scope."""
+        """Read all stored values of one kind, by scope, which is usually a repository's name.
+
+        The kind must store at most one value for each scope.
+        """
         rows = db.execute(sa.select(note.c.scope, note.c.body).filter_by(kind=kind.name))
         return {scope: kind.model.model_validate_json(body) for scope, body in rows}
 

@@ -82,7 +82,7 @@ def place_files(store: Store, destination: Destination, keys: Collection[str]) -
 
 
 def _hashes(store: Store, destination: Destination, keys: Collection[str]) -> dict[str, str]:
-    """Look up each file's SHA-256, by key, in the receipt of its latest yank or unyank."""
+    """Look up each file's SHA-256 in the receipt of the release that it was last yanked with."""
     last = {key: record.receipt_id for record in read_yanks(store).records for key in record.files}
     found = read_publications(store, destination, {last[key] for key in keys})
     placed = (pair for begun in found for pair in placed_files(begun.receipt, destination).items())

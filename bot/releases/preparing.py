@@ -43,7 +43,7 @@ COPIES = Kind("copies", Copies, keep_days=30)
 
 
 def wakes(context: Context, build: Build, terms: Terms) -> list[Wake]:
-    """Return the wake-up for `prepare_files`, if the build may have files to check or copy."""
+    """Return a work-queue request to check and copy a build's staged files, if it may need that."""
     if not _may_be_promoted(context, build, terms):
         return []
     has_work = _can_copy(terms) or unchecked(_manifests(_being_tested(build)))

@@ -187,7 +187,10 @@ async def _place_in(
 async def _advance(
     context: Context, promotion: Promotion, subscribers: Sequence[Subscriber]
 ) -> float | None:
-    """Try a promotion and record its new state. Returns any delay until an early retry."""
+    """Try a promotion and record its new state.
+
+    Returns the seconds until the next try, if that should come before the usual poll.
+    """
     build = await context.db.builds.get(promotion.build_id)
     frozen = await policies.frozen_terms(context.db, build)
     try:

@@ -24,7 +24,7 @@ _Run = ParsedReport | SuiteRun
 
 
 class NameChange(Enum):
-    """How the names of two JUnit files differ."""
+    """The kind of difference between two reports' file names, which tells a retry from a suite."""
 
     RANDOM_ID = auto()
     """The names differ in a random id, as from PyTorch's runner: ops-7c1e.xml and ops-02af.xml."""

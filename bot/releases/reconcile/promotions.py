@@ -31,7 +31,7 @@ BATCH = 100
 Subscriber = Callable[[Context, Transaction, Released], None]
 """A callback that runs inside the transaction that records a release.
 
-It may write rows and add wake-ups. Slow work belongs under a work-queue key of its own.
+It may write rows and queue work. Slow work belongs under a work-queue key of its own.
 """
 
 
