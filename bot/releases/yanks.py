@@ -10,7 +10,7 @@ from bot.builds import policies
 from bot.builds.recovery.renames import is_own
 from bot.errors import BadInput, Refused, Unavailable, WheelgateError
 from bot.index import catalog, yanks
-from bot.index.decisions import add_decisions, write_stops
+from bot.index.decisions import add_decisions, sharing_records, write_stops
 from bot.index.fence import Fence, Stale
 from bot.index.ledger import Publication, back_up_if_unreadable
 from bot.index.pages import tries
@@ -109,7 +109,9 @@ def hold_for_fetch(policy: Policy, yanked: Sequence[Receipt]) -> list[str]:
     """
     warnings = [MAY_HAVE_BEGUN, *rewritten_notes(policy, yanked)]
     for repository, channel in sorted({(r.repository.lower(), r.channel) for r in yanked}):
-        for name in with_downstream(policy, channel):
+        # A hold under a former name stops every channel that shares the log.
+        held = [channel, *sorted(sharing_records(policy, channel))]
+        for name in dict.fromkeys(name for own in held for name in with_downstream(policy, own)):
             try:
                 write_stops(policy, name, [repository])
             except WheelgateError as error:
@@ -169,8 +171,12 @@ async def set_yanked(
         Wake(ReleaseKey(to.store), reconciling(repository, name)) for name, to in changed.items()
     ]
     for channel, run_id in sorted({(receipt.channel, receipt.run_id) for receipt in receipts}):
-        name = present_names(policy, channel, destination.store)[-1]
-        wakes += (known_good := await holds.known_good_wakes(context, repository, name, run_id))
+        known_good = [
+            wake
+            for name in renames(channel, destination.store)
+            for wake in await holds.known_good_wakes(context, repository, name, run_id)
+        ]
+        wakes += known_good
         if yanked:
             run = repository, channel, run_id
             done.notes.extend(await _discard_advice(context, *run, known_good=bool(known_good)))
@@ -203,8 +209,11 @@ async def _discard_advice(
 
 
 def _as_named_today(policy: Policy, where: Destination, receipts: list[Receipt]) -> list[Receipt]:
-    """Give each receipt the name that its channel has today. A stored receipt keeps the old one."""
-    return [r.replace(channel=present_names(policy, r.channel, where.store)[-1]) for r in receipts]
+    """Give each receipt the name that its channel has today. A stored receipt keeps the old one.
+
+    If several channels of the store may be the renamed one, the first is named. All are held.
+    """
+    return [r.replace(channel=present_names(policy, r.channel, where.store)[0]) for r in receipts]
 
 
 def _write(

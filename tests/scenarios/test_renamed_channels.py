@@ -10,10 +10,11 @@ from bot.releases.holds import hold_of
 from tests.scenarios.test_retention import DAY, keeping
 from tests.support.freezing import PUBLISH, on_minio, uploads_to_pypi, wheels
 from tests.support.onward import STABLE, go_on, nightly
-from tests.support.policies import POLICY, adding
+from tests.support.policies import POLICY, adding, changed
 from tests.support.recovery import ONE_STORE, REPOSITORY, hold, restart, shown, yank
 
 SOAKING = adding("channels.stable", "soak_hours = 1", STABLE) + PUBLISH
+FANOUT = POLICY[POLICY.index("[channels.fanout]") :]
 databases = pytest.mark.parametrize("database", ["kept", "lost"])
 
 
@@ -226,3 +227,33 @@ async def test_a_yank_with_no_server_holds_a_renamed_channel_and_those_after_it(
     for receipt_id, store in stores.items():
         with pytest.raises(Refused, match="Channel dev is on hold"):
             download(open_reader(store), receipt_id, world.root / "fetched")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("channels.fanout", "channels.nightly"),
+        ("/fanout/", "/nightly/"),
+        (FANOUT, '[channels.nightly]\nworkflows = ["linux"]\npython = ["3.12"]\nrefs = ["main"]\n'),
+    ],
+    ids=["name reused", "store shared", "name reused with no store"],
+)
+async def test_a_yank_with_no_server_tells_a_renamed_channel_from_another(idle_world, old, new):
+    world = await idle_world.start(STABLE)
+    first = await nightly(world)
+    renamed = STABLE.replace("channels.nightly", "channels.dev").replace('"nightly"', '"dev"')
+    await world.change_policy(renamed := changed(old, new, renamed))
+    await world.skip(301)
+    await (await world.new_ref("release/2.15")).finish()
+    other = await go_on(world, newer := world.receipts("dev")[-1])
+    await world.stop()
+    (file := world.root / "policy.toml").write_text(world.localise(renamed))
+
+    _, said = await world.wheelgate("yank", first.id, "--reason=No.", "--policy", file)
+
+    stores = {other.id: other.store, newer.id: world.policy.channels["dev"].destination.store}
+    for receipt_id, store in stores.items():
+        with pytest.raises(Refused, match="is on hold"):
+            download(open_reader(store), receipt_id, world.root / receipt_id)
+    assert f"{first.id} is yanked, and channel dev is on hold." in said
