@@ -27,6 +27,7 @@ from bot.work.queue import Messages, Transaction, Wake
 
 LOOK_SECONDS = 5
 PATIENCE = timedelta(minutes=2)
+"""How long to look for the run of an unanswered dispatch before sending it again."""
 CLOCK_SKEW = timedelta(minutes=1)
 CLOCK_JUMP = timedelta(days=2)
 """How far back the final search for a run goes, in case the clock was ahead at its dispatch."""

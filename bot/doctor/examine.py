@@ -22,6 +22,7 @@ from bot.work.context import Context
 from bot.work.names import Renamed
 
 RECENT_RUNS = 10
+"""How many of a workflow's latest runs are searched for one with a successful build."""
 _IAM = "Check the AWS_* settings. config/iam/bot.json has the permissions that wheelgate needs."
 
 

@@ -80,7 +80,10 @@ class Client(gidgethub_aiohttp.GitHubAPI):
         return answer
 
     async def _read(self, url: str, headers: Mapping[str, str]) -> Answer:
-        """Send a GET, and retry after a 5xx, a time-out or a dropped connection."""
+        """Send a GET, and retry after a 5xx, a time-out or a dropped connection.
+
+        It gets three tries, each of at most 30 s.
+        """
         for pause in READ_PAUSES:
             try:
                 return await self._send("GET", url, headers, b"")

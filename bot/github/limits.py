@@ -102,7 +102,11 @@ class Limits:
             self._reserved_until = self._clock() + min(reset - self._date(), 3600) if is_low else 0
 
     def note(self, status: int, headers: Mapping[str, str], body: bytes) -> None:
-        """Update the limits from a response, and raise RateLimited if it reports one."""
+        """Update the limits from a response, and raise RateLimited if it reports one.
+
+        Once the hourly quota is used up, calls wait for its reset. After a secondary rate limit
+        they wait for Retry-After, or else for 60 s, doubling up to 32 minutes.
+        """
         self._note_quota(headers)
         retry_after, reset = headers.get("retry-after", ""), headers.get("x-ratelimit-reset", "")
         exhausted = headers.get("x-ratelimit-remaining") == "0"

@@ -1,4 +1,8 @@
-"""Reads CSV as spreadsheets save it, and writes CSV that they can open safely."""
+"""Reads CSV as spreadsheets save it, and writes CSV that they can open safely.
+
+A value that a spreadsheet has lost or made ambiguous is refused: a rounded run id, a zone such as
+EST, or 03/04/2026 when no other date shows whether the day comes first.
+"""
 
 import csv
 import io

@@ -1,4 +1,18 @@
-"""Auditing a release store: its files and pages, compared with its records."""
+"""Auditing a release store: its files and pages, compared with its records.
+
+The codes of its findings are:
+
+- `missing_link`, `wrong_link`, `wrong_yank`, `removed_link`: a page, or the place of a yanked file,
+  disagrees with the records.
+- `bad_sidecar`, `bad_catalog`: a sidecar or a catalog entry is absent or wrong.
+- `missing_file`, `changed_file`: a file disagrees with its receipt.
+- `unmet_requirement`: nothing meets a released file's requirement on a project that wheelgate has
+  released there.
+- `dead_link`: another pipeline's link leads nowhere.
+- `unfinished`, `unfinished_removal`: a promotion or a removal has yet to finish.
+- `bad_receipt`, `bad_superseded`: that record is unreadable.
+- `bad_decisions`, `bad_yanks`: that log is unreadable, so no promotion begins.
+"""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,27 @@
-"""Checking that cells can be released together, and planning their promotion. Read-only."""
+"""Checking that cells can be released together, and planning their promotion. Read-only.
+
+The codes of its refusals are:
+
+- `staged_missing`, `staged_changed`: a staged file is gone, or its size, ETag or SHA-256 is not the
+  manifest's.
+- `bad_wheel`: the archive or its METADATA is unreadable, or disagrees with the file's name.
+- `broken_wheel`: pip or uv would refuse it, or its libraries do not serve its tags.
+- `bad_requirement`: it requires something by URL, or versions that exclude each other.
+- `no_gpu_code`: the build has GPU code, but none for one of a family's devices.
+- `not_owned`: `packages` is set, and a project is in neither it nor `owns`.
+- `wrong_cell`: a wheel is for another Python, system or CPU.
+- `duplicate_project`: a project has a second wheel for one C library.
+- `wrong_layout`: a build does not have exactly one value for a placeholder in the store's path.
+- `incomplete`: one of `packages`, a device's extra, or a required wheel of the workflow's own is
+  missing.
+- `unnamed_family`: the build has device wheels of a family that `--families` left out.
+- `conflict`: the name is or was released with other bytes, another cell has other bytes under it,
+  or retention removed it.
+- `pypi`: PyPI would refuse a file of a project in the channel's `pypi`.
+
+A build ships with only a warning if `keep_released` kept untested bytes, one of its files is
+yanked, pip will prefer another build of its version, or its metadata would mislead uv.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence

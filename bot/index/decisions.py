@@ -144,7 +144,11 @@ def of_channel(
 
 
 def standing_holds(records: Iterable[DecisionRecord], channel: str) -> list[DecisionRecord]:
-    """Return the holds that no resume has ended, given all of one channel's decision records."""
+    """Return the holds that no resume has ended, given all of one channel's decision records.
+
+    A resume ends the holds that come before it in the log. So no two clocks are compared, and a
+    hold that the store has not seen yet cannot be lost.
+    """
     holds: list[DecisionRecord] = []
     for record in records:
         if record.action == "hold":

@@ -40,6 +40,9 @@ def dependency_links(
     Links are absolute, and other builds' wheels are left out. Raises BadInput if the URL is no
     package index. A pinned version that the index lacks may only be late, so it gets a warning,
     unless `elsewhere` says that another index has it.
+
+    Once that version appears, re-running the tests is enough if the index had only earlier
+    versions, whose links show where it will be. Otherwise the build must be re-run.
     """
     scheme, _, rest = index_url.partition("://")
     if scheme not in ("http", "https", "file") or "@" in rest.partition("/")[0]:

@@ -1,4 +1,8 @@
-"""What a page should show, and how a stored page differs from that."""
+"""What a page should show, and how a stored page differs from that.
+
+A yank mark that no record mentions stays. A person or another tool set it, and lifting it would
+offer a file that they withdrew.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence

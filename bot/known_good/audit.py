@@ -1,4 +1,9 @@
-"""Auditing a channel's known-good indexes: their records, compared with staging and the pages."""
+"""Auditing a channel's known-good indexes: their records, compared with staging and the pages.
+
+`conflict` means that a cell's newest build is left out, since another cell has one of its file
+names with other bytes. `bad_known_good` means that an index's record, or a log of the release
+store, is unreadable.
+"""
 
 from contextlib import suppress
 from dataclasses import replace

@@ -21,6 +21,7 @@ from bot.settings import Settings
 
 DEADLINE_SECONDS = 20
 MAX_RETRY_AFTER_SECONDS = 8 * 3600
+"""The longest pause that a receiver's Retry-After can ask for."""
 MIN_SECRET_BYTES = 24
 
 

@@ -1,4 +1,8 @@
-"""Finds and queues a channel's unannounced events: yanks, holds, blocked runs and staleness."""
+"""Finds and queues a channel's unannounced events: yanks, holds, blocked runs and staleness.
+
+These are found by looking, unlike releases, since a yank can be made with no server running, and a
+run counts as blocked only once no retry follows.
+"""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta

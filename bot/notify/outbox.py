@@ -77,6 +77,9 @@ async def deliver(context: Context, key: ReceiverKey, _: Messages) -> float | No
     """Try to send a receiver's oldest due event, and return the seconds until the next try.
 
     An event that fails is retried later, and does not delay the events behind it.
+
+    A 429 counts as a failed try. A disabled receiver with waiting events fails every turn, and so
+    becomes parked work after about two minutes.
     """
     name, notes, now = key.name, context.db.notes, context.clock()
     receiver, waiting = context.config.receivers.get(name), await notes.all(OUTBOX, name)

@@ -14,11 +14,11 @@ class Retry(Table):
     """Which failed jobs are re-run automatically."""
 
     on: tuple[Literal["infrastructure", "flaky"], ...] = ("infrastructure", "flaky")
-    """The kinds of failure that are re-run."""
+    """The kinds of failure that are re-run. `[]` turns automatic retries off."""
     per_job: int = Field(default=2, ge=0, strict=True)
     """How often one job may be re-run."""
     per_run: int = Field(default=6, ge=0, le=40, strict=True)
-    """How many further attempts one run may get."""
+    """How many further attempts one run may get, up to 40."""
     per_day: int = Field(default=100, ge=0, strict=True)
     """How many jobs of this channel may be re-run in one day (UTC)."""
     setup_steps: tuple[str, ...] = (
@@ -34,7 +34,7 @@ class Retry(Table):
     queue_minutes: int = Field(default=360, ge=1, strict=True)
     """A job that waits more than this many minutes for a runner is reported as stuck."""
     cancel_stuck: StrictBool = False
-    """Cancel a run with a job queued past `queue_minutes` once nothing else runs, and retry it."""
+    """Cancel and retry a run stuck past `queue_minutes`, once no job runs and if budgets allow."""
     cancel_hopeless: StrictBool = False
     """Cancel a run that cannot pass the gate even with automatic retries, to free its runners."""
 
@@ -49,7 +49,7 @@ class FollowUp(Table):
     after: Literal["build", "promotion"] = "build"
     """Dispatch after a cell's successful build, even if its tests fail, or after its release."""
     per: Literal["cell", "promotion"] = "cell"
-    """Dispatch one run per cell, or one per promotion. Only the latter can use `{receipt}`."""
+    """One run per cell, or one after each promotion. `{receipt}` and `from` need the latter."""
     families: tuple[Name, ...] = ()
     """Only for these families. If an input uses `{family}` or `{runner}`, each gets its own run."""
     only_bypassed: StrictBool = False
@@ -63,6 +63,6 @@ class FollowUp(Table):
     cadence: Literal["always", "daily", "weekly"] = "always"
     """Dispatch for every build of a cell, or only its first each day or week (UTC, from Monday)."""
     weekdays: tuple[Weekday, ...] = ()
-    """Only for builds that were started on these days (UTC)."""
+    """Only on these days (UTC): of the build's start or, if `per` is "promotion", the release."""
     inputs: dict[str, str] = {}
     """The dispatch inputs."""

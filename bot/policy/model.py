@@ -129,7 +129,12 @@ class Bypass(Selector):
 
 
 class KnownFailure(Selector):
-    """Tests that may fail on some targets. A key that is left out matches everything."""
+    """Tests that may fail on some targets. A key that is left out matches everything.
+
+    In `tests`, only `*` is special. A pattern with `*` needs a word that tells tests apart, so
+    `*::test*` is refused. The gate also blocks if one matches every test that a target ran, as the
+    package's name may. After `until` the entry still loads, and excuses nothing.
+    """
 
     tests: tuple[TestPattern, ...] = Field(min_length=1)
     """The tests, each as CLASSNAME::NAME from the JUnit report; `*` stands for any text."""
@@ -160,7 +165,11 @@ def bypass_of(name: str, family: Family) -> Iterator[Bypass]:
 
 
 class Workflow(Table):
-    """A GitHub Actions workflow that builds and tests in one run."""
+    """A GitHub Actions workflow that builds and tests in one run.
+
+    `ignore_jobs` never covers a build or leg, or `*` would make a family advisory. The tables of
+    `test_matrix` must all have the same keys, apart from `families` and `platforms`.
+    """
 
     file: WorkflowFile
     """The workflow's file name in .github/workflows."""
@@ -230,7 +239,11 @@ ObservedEvent = Literal[
 
 
 class Channel(Table):
-    """A matrix, what triggers it, and where its wheels go."""
+    """A matrix, what triggers it, and where its wheels go.
+
+    A value in `matrix` is made of letters, digits and `. _ + -`. Like `release`, `known_good` may
+    use `{platform}` and the axes of `matrix`.
+    """
 
     on: tuple[Literal["ref", "schedule", "variable", "pull_request"], ...] = ()
     """What makes wheelgate dispatch the matrix."""
@@ -287,9 +300,9 @@ class Channel(Table):
     staging_days: int = Field(default=30, ge=1, strict=True)
     """After this many days staged files are deleted, and a build that still waits expires."""
     release: StoreUrl | None = None
-    """The store that passed builds are promoted to. A placeholder gives an index for each value."""
+    """The store to promote to, outside `staging`. A placeholder gives an index for each value."""
     release_url: IndexUrl | None = None
-    """Where the release store is served."""
+    """Where the release store is served. It needs the store's placeholders, except `{family}`."""
     layout: Literal["by-project", "flat"] = "by-project"
     """Whether files are stored beside their project's index page, or all in the store's root."""
     pages: StrictBool = True
@@ -299,7 +312,7 @@ class Channel(Table):
     known_good: StoreUrl | None = None
     """The store for indexes of staged builds that passed. With families, it must use `{family}`."""
     known_good_url: IndexUrl | None = None
-    """Where the known-good store is served."""
+    """Where the known-good store is served. It needs the same placeholders, except `{family}`."""
     pypi: tuple[str, ...] = ()
     """Projects that are also published to PyPI, so must meet its rules; `*` stands for any text."""
     pypi_file_limit: int = Field(default=100, ge=1, strict=True)

@@ -46,9 +46,9 @@ class Readiness(Table):
     """Rules that a pull request must meet before review."""
 
     min_description: int = Field(default=30, ge=0, strict=True)
-    """The least number of characters in the description, without comments and headings."""
+    """The fewest characters in the description, without comments and headings. 0 for no rule."""
     require_reference: StrictBool = True
-    """The title or description must refer to an issue or a ticket."""
+    """The title or description must refer to an issue, as #123 or by its URL, or to a ticket."""
     ticket_prefixes: tuple[Name, ...] = ()
     """Prefixes of tickets that count as a reference: "ABC" accepts ABC-123."""
     forbidden_files: tuple[str, ...] = ()

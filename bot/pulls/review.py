@@ -19,12 +19,17 @@ from bot.pulls.trial import Trial, try_policy
 from bot.work.context import Context
 
 RECENT_RUNS = 20
+"""How many of the latest runs are searched for evidence, and for a known failure's tests."""
 
 
 async def review_policy(
     context: Context, repository: str, proposals: Sequence[Proposal], current: InForce | None
 ) -> CheckView | None:
-    """Make the check that reviews a pull request's policy change. None if nothing changed."""
+    """Make the check that reviews a pull request's policy change. None if nothing changed.
+
+    Re-running this check, or the check `wheelgate`, repeats the review. While the default branch's
+    policy is broken, `wheelgate` warns of that on each pull request.
+    """
     candidates = (
         pull
         for pull in proposals

@@ -1,4 +1,9 @@
-"""Suggests `[[known_failure]]` entries to add for chronic failures, or to drop as fixed."""
+"""Suggests `[[known_failure]]` entries to add for chronic failures, or to drop as fixed.
+
+An entry is suggested for 30 days, and only for the targets on which its test fails. Its removal is
+suggested once its tests have passed five times in a row. The advice cannot know of tests that a
+failure kept from starting, and evidence names at most 50 failures of a job.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -67,7 +72,11 @@ def _is_pattern(name: str) -> bool:
 
 
 def _would_ship(verdict: Verdict, causes: Causes, chronic: ByTarget) -> set[Cell]:
-    """Find the blocked cells that would ship if the `chronic` tests were known failures."""
+    """Find the blocked cells that would ship if the `chronic` tests were known failures.
+
+    The run is judged again, since a red job hides the gate's other objections, and bypassed cells
+    wait for tested ones.
+    """
     terms, facts = causes.terms, causes.roster.facts
     if not (terms.channel.release and terms.day):
         return set()

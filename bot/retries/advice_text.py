@@ -13,6 +13,7 @@ from bot.toml_text import toml_line, toml_value
 from bot.wheels.known_failures import entry_for, in_force
 
 NOTICE = timedelta(days=7)
+"""An entry's last day is pointed out from this long before it, and after it has passed."""
 SUGGESTED_TERM = timedelta(days=30)
 MAX_BYTES = 10_000
 """The size limit of the suggested TOML, and also of the notes, so that both fit in a check."""

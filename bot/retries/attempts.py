@@ -40,6 +40,8 @@ def fallback_attempt(case: RetryCase, automatic: Sequence[RunJob]) -> NextAttemp
 
     This is the fallback when GitHub refuses to re-run a single job, as it may for a job of a called
     workflow.
+
+    If it is unsafe, the run's check shows GitHub's refusal.
     """
     jobs = _Candidates(case, automatic)
     if not jobs.together:

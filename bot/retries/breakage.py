@@ -1,4 +1,8 @@
-"""Finding the build in which a target began to fail, and what changed since its last pass."""
+"""Finding the build in which a target began to fail, and what changed since its last pass.
+
+A build is good if every leg passed, and bad if one failed or timed out. Failed builds, lost
+runners, pull requests and builds that a command varied count as neither.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence

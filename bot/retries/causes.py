@@ -87,7 +87,11 @@ _BY_ENDING = {
 
 
 def interruption(job: Job) -> Fault:
-    """Classify how a job ended, from its annotations or else its state. Step names are not used."""
+    """Classify how a job ended, from its annotations or else its state. Step names are not used.
+
+    Without annotations, a cancelled job counts as an infrastructure failure only if it waited
+    `NOT_ACQUIRED` or longer, with no runner and no steps.
+    """
     if job.ending:
         return _BY_ENDING[job.ending.kind]
     if not job.done:

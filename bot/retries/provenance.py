@@ -26,11 +26,13 @@ class Provenance(Model):
     source: str | None = None
     """The repository that holds the ref that was built."""
     commit: str | None = None
+    """The ref's commit: from `stage --commit`, or else from `--source` or a `{sha}` input."""
     scripts: str | None = None
     """The commit of the workflow's own repository, which holds the build scripts."""
     sources: dict[str, str] = {}
     """The commit of each other repository in the build, as given to `wheelgate stage --source`."""
     variables: dict[str, str] | None = None
+    """Unknown for a run that wheelgate only observed."""
     version: str | None = None
     """The version of the workflow's first package."""
 

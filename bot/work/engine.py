@@ -162,7 +162,12 @@ class Engine:
         return not self._stopping
 
     async def trouble(self) -> str | None:
-        """Return why the engine is stalled, or None. Raises Unavailable if the database is down."""
+        """Return why the engine is stalled, or None. Raises Unavailable if the database is down.
+
+        It is stalled if no heartbeat was stored for a lease and at least 30 s, if due work was not
+        looked for in 30 s, or if work has been queued for two leases and 30 s while this replica
+        runs none.
+        """
         waited = await self.context.db.work.longest_wait()
         lease = self.context.settings.lease_seconds
         if time.monotonic() - self._beat_at > max(lease, STALL_SECONDS):

@@ -60,6 +60,11 @@ def doctor(
     mistakes that would fail a build or release.
 
     It uses the server's environment, and exits with 1 if it finds an error.
+
+    --checkout needs no environment. It checks the policy, the workflows' inputs, forks' access to
+    credentials, the steps that leave records, the gate's job, uploads to PyPI, jobs that delay a
+    release, and what could cancel a gated job. It does not check the App, recent runs, sources,
+    variables or stores.
     """
     if checkout is not None:
         policy = options.read_policy(policy_file or checkout / DEFAULT_PATH)

@@ -50,8 +50,9 @@ def fetch(
 ) -> None:
     """Download exactly one promotion's files, and check each against its receipt.
 
-    It refuses if the promotion is yanked, its run is discarded, or a channel that it passed through
-    is on hold. The folder gets every file or none. The output suits `sha256sum -c`.
+    It refuses if the promotion is unfinished, yanked or removed, its run is discarded, or a channel
+    that it passed through is on hold. The folder gets every file or none. The output suits
+    `sha256sum -c`.
     """
     if not check and (index is not None or file_limit or project_limit):
         raise BadInput("--index, --file-limit and --project-limit need --check pypi.")

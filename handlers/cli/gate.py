@@ -58,6 +58,9 @@ def gate(
     """In a run's last job: judge the run and, only if it passed, put its tested files in a folder.
 
     It needs GITHUB_TOKEN, with `actions: read` and `contents: read`.
+
+    With the channel's `pypi`, it blocks if --wheels has a file of the released version that no job
+    staged, unless that is an unrepaired linux_* wheel.
     """
     text, job, settings = read_text(policy_file), current_job(), Settings()
     policy, output = load_policy(text, str(policy_file)), Output(to)

@@ -28,7 +28,10 @@ MAX_REASON = 500
 
 ReasonOption = Annotated[str, typer.Option(help="Why. It is recorded.")]
 PrivateReason = Annotated[
-    str, typer.Option(help="Why. Only receivers and holders of the dashboard's token see it.")
+    str,
+    typer.Option(
+        help="Why. It is shown only with the dashboard's token, and in a hold's announcement."
+    ),
 ]
 PublicReason = Annotated[str, typer.Option(help="Why. It is public, as is the actor.")]
 RunArgument = Annotated[str, typer.Argument(help="A run's id or URL.")]

@@ -36,7 +36,9 @@ def add_shared_arguments(parser: ArgumentParser) -> None:
     add("--out", help="The evidence's file, or a folder/. By default the Action's folder.")
     add_repeatable(parser, "--junit GLOB", "JUnit files that must hold tests.")
     add_repeatable(
-        parser, "--optional-junit GLOB", "JUnit files that may be absent or empty, as of retries."
+        parser,
+        "--optional-junit GLOB",
+        "JUnit files that may be absent, empty or skipped whole, as of retries.",
     )
 
 

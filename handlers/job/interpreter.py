@@ -11,6 +11,7 @@ from pathlib import Path
 from bot.errors import BadInput
 
 TIMEOUT_SECONDS = 120
+"""How long the interpreter that `--environment` names may take to answer."""
 
 
 @dataclass(frozen=True)

@@ -37,12 +37,17 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--families", default=ONLY_FAMILY, help='The built families, if the policy has any: "A;B".')
     add("--manifest", help="The manifest's file, or a folder/. By default the Action's folder.")
     add("--commit", help="The commit that was built.")
-    add("--url", help="Where test jobs can read the store.")
+    add("--url", help="Where test jobs can read the store. It may hold no password.")
     add("--dependency-index", help="An index with the packages that the wheels require.")
     add_repeatable(parser, "--axis NAME=VALUE", "An axis of the channel's matrix.")
     add_repeatable(parser, "--source OWNER/NAME@SHA", "A further commit that was built.")
     add("--rewrites", type=Path, metavar="DIR", help="The fetched release that DIST was made from.")
-    add("--sdists", action="store_true", help="Stage source distributions too.")
+    add(
+        "--sdists",
+        action="store_true",
+        help="Stage source distributions too. Tests must install one that has no wheel with pip: "
+        "by its path or URL, or recorded by --install-report.",
+    )
     add(
         "--policy",
         type=Path,

@@ -8,6 +8,7 @@ from bot.errors import Unavailable
 from handlers.web.state import CONTEXT, ENGINE
 
 PATIENCE_SECONDS = 3
+"""The check fails if the database takes longer than this to answer."""
 
 routes = web.RouteTableDef()
 

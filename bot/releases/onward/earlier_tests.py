@@ -77,6 +77,10 @@ async def with_originals(
 
     Each cell also inherits that original's known failures. Returns a Stop if an original is
     missing, does not match, or is held, yanked or discarded.
+
+    The original is found by the hashes that `stage --rewrites` recorded, since an id that a job
+    names would prove nothing. It must have passed its channel's suite, if there is one, and today's
+    policy must still list its known failures.
     """
     hashes = {sha for cell in cells for m in cell.manifests for sha in m.rewrites.values()}
     releases, records = await _releases(context, current, name, hashes), []

@@ -1,4 +1,11 @@
-"""PyPI's checks of a single file, which do not depend on what the project has already uploaded."""
+"""PyPI's checks of a single file, which do not depend on what the project has already uploaded.
+
+PyPI refuses a name that is not normalised, or has a local version or a platform such as
+`linux_x86_64`. It refuses metadata that is invalid, or has a requirement by URL, an unknown
+classifier, a bad address or URL, a description that does not render or a licence file that is
+absent. It refuses an archive with an ambiguous ZIP layout, bad entry points, no RECORD or over
+50-fold compression.
+"""
 
 import configparser
 import io

@@ -1,4 +1,8 @@
-"""PyPI's checks of an upload against a project's size limits and existing files."""
+"""PyPI's checks of an upload against a project's size limits and existing files.
+
+PyPI refuses a name that it has with other bytes, a second sdist, a new file for a version that is
+over 14 days old, and any file for an archived project.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
