@@ -1,4 +1,18 @@
-"""The long form of the chaos test: python -m tests.chaos [--help]"""
+"""The long form of the chaos test: python -m tests.chaos [--help]
+
+Real servers release 200 cells to MinIO, and a fifth of the cells fail: first two replicas on
+PostgreSQL, then one process on SQLite. Servers are killed, webhooks are dropped, repeated and
+shuffled, and a tenth of the calls to GitHub and S3 fail. PostgreSQL crashes, an old backup is
+restored, and promotions are yanked half-way.
+
+It passes if no acknowledged delivery is lost, each cell is dispatched once, only the green ones are
+released, no release begins during a hold, pip always finds a whole build, `audit --deep` finds
+nothing, no upload is left open, and no log holds a secret.
+
+A third set-up freezes one of two replicas at a write of retention, an onward promotion or a
+known-good update. Meanwhile a build pins a file that was to go, the nightly is yanked, or the run
+is discarded. None of that may be undone when the replica wakes.
+"""
 
 import argparse
 import asyncio
