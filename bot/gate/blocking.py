@@ -14,6 +14,7 @@ from bot.gate.jobs import unless_succeeded
 from bot.gate.reasons import Code, Reason
 from bot.gate.records import is_left_out, needs_records
 from bot.gate.roster import Roster
+from bot.gate.terms import BuildOrLeg
 from bot.policy.cell import Cell
 from bot.stars import matches_any
 
@@ -128,6 +129,20 @@ class BlockingJobs:
         if more := faults[NAMED_JOBS:]:
             message = f"{words.count(len(more), 'more job')} did not succeed."
             yield Reason(code=Code.JOB_FAILED, message=message)
+
+    def likely_cause(self, place: BuildOrLeg) -> str | None:
+        """Name the failed jobs that may explain why a build or leg is missing, if there are any.
+
+        A job that fails before it leaves a record is not known to be that build or leg, and one
+        that fails earlier in the run keeps the later jobs from starting.
+        """
+        names = words.some(
+            f"'{history.job.name}'"
+            for history, family in self.of_cell[place.cell].items()
+            if has_failed(self.roster, history) and not self.roster.ties.get(history)
+            if None in (family, place.family) or family == place.family
+        )
+        return f"Look first at what did not succeed: {names}." if names else None
 
     def wait(self, cell: Cell) -> Reason:
         """Return the reason why a cell with no blocker is still pending."""

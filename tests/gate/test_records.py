@@ -115,6 +115,24 @@ def test_a_python_that_the_job_did_not_build_blocks():
     assert codes(verdict(jobs[1:], artifacts[2:])) == ["manifest_missing"]
 
 
+@pytest.mark.parametrize("policy", [PLAIN, POLICY], ids=["no job names", "job names"])
+@pytest.mark.parametrize("is_built", [False, True])
+@pytest.mark.parametrize("end", ["failure", "success"])
+def test_a_missing_build_or_test_blames_the_set_up_only_if_no_job_failed(policy, is_built, end):
+    built = [build()] if is_built else []
+    families = (ONLY_FAMILY,) if policy == PLAIN else ("gfx94X", "gfx1151", "gfx906")
+    artifacts = [manifest(families=families, **of_job(each)) for each in built]
+    asked = terms(policy, cells=[("3.12", REF)] if policy == POLICY else ())
+
+    result = judge(asked, facts([job("Prepare", end), *built], artifacts))
+
+    [cell] = (each for each in result.cells if each.python == "3.12")
+    first = next(reason for reason in cell.reasons if reason.code.endswith("_missing"))
+    assert first.code.startswith(("evidence", "test")) == is_built
+    assert first.message.endswith("did not succeed: 'Prepare'.") == (end == "failure")
+    assert ("upload@" in first.message or "the policy" in first.message) == (end == "success")
+
+
 @pytest.mark.parametrize("name", ["wheels py{}", "x" * 97 + "...", "wheels"])
 def test_a_failed_job_blocks_only_the_cell_that_its_record_names(name):
     jobs, artifacts = job_for_each_python(name)
