@@ -73,8 +73,9 @@ def why(
     found = [(p, h.yanks.of(p.receipt.id)) for h in histories for p in h.publications]
     others = [receipt_id for history in histories for receipt_id in history.others]
     if not found:
+        where = f" to {channel}" if channel else ""
         raise Refused(
-            f"No receipt names {plain(wheel)}, so wheelgate did not release it. "
+            f"No receipt names {plain(wheel)}, so wheelgate did not release it{where}. "
             "If you think that it did, run wheelgate audit."
         )
     if as_json:

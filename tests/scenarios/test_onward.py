@@ -70,6 +70,8 @@ async def test_promote_to_works_from_the_cli_and_why_lists_every_channel(idle_wo
 
     status, said = await world.wheelgate("promote", first.id, "--to", "stable", "--dry-run")
     assert (status, "would be released" in said, world.released("stable")) == (0, True, [])
+    _, said = await world.wheelgate("why", first.files[-1].name, "--channel", "stable")
+    assert "did not release it to stable." in said
     assert (await world.wheelgate("promote", first.run_id, "--to", "stable"))[0] == 0
     assert (await world.wheelgate("promote", first.run_id, "--to", "lts"))[0] == 0
 
