@@ -85,7 +85,7 @@ jobs:
             test --platform ${{ matrix.platform }} --python ${{ matrix.python }} --junit tests.xml
             -- python -m pytest --import-mode=importlib --junitxml=tests.xml {project}/${{ env.TESTS }}
         run: |
-          python -m pip install cibuildwheel==4.4.0
+          python -m pip install "cibuildwheel[uv]==4.4.0"
           CIBW_BUILD="cp${CELL_PYTHON/./}-*" python -m cibuildwheel --output-dir dist
 
       - name: Stage the wheel

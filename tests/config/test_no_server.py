@@ -34,7 +34,7 @@ def image(tmp_path_factory):
     """The wheels that the starter's jobs ask an index for, and a manylinux image's tools."""
     folder = tmp_path_factory.mktemp("image")
     tools = ["pip", "build", "virtualenv", "auditwheel", "patchelf"]
-    wheels = download(folder, "cibuildwheel==4.4.0", *tools)
+    wheels = download(folder, "cibuildwheel[uv]==4.4.0", *tools)
     install = [tool("uv"), "pip", "install", "--no-index", f"--find-links={folder}", "--compile"]
     subprocess.run(
         [*install, "--python", sys.executable, "--target", folder / "tools", *tools], check=True
