@@ -279,7 +279,6 @@ class Night:
             variables={"WHEELGATE": mode, "INDEX_NIGHTLY": f"{world.index_url}{index}/"},
             job=lambda name: story.cell.job(None if name == "Build" else name),
             token=token or world.github.user_token(),
-            environ={"GITHUB_API_URL": world.environ["WHEELGATE_GITHUB_URL"]},
         )
         story.run.finish()
         await world.settle()

@@ -109,6 +109,7 @@ class Act:
             (home / name).parent.mkdir(parents=True, exist_ok=True)
             (home / name).write_text(text)
         settings = {
+            "GITHUB_API_URL": run.repo.github.url,
             "GITHUB_REPOSITORY": run.repo.full_name,
             "GITHUB_RUN_ID": run.id,
             "GITHUB_RUN_ATTEMPT": run.attempt,
