@@ -47,6 +47,7 @@ class BlockingJobs:
             for axis, value in cell.values.items():
                 self._axes[axis][value].add(cell)
         self._is_left_out = cache(partial(is_left_out, roster))
+        self._unexplained = cache(self._name_unexplained)
         for history in roster.jobs:
             self._add(history)
         self.run_has_ended = self.facts.finished or (
@@ -130,19 +131,24 @@ class BlockingJobs:
             message = f"{words.count(len(more), 'more job')} did not succeed."
             yield Reason(code=Code.JOB_FAILED, message=message)
 
-    def likely_cause(self, place: BuildOrLeg) -> str | None:
-        """Name the failed jobs that may explain why a build or leg is missing, if there are any.
+    def after_failed_jobs(self, place: BuildOrLeg, advice: str) -> str:
+        """Put the failed jobs that may explain a missing build or leg before the set-up advice.
 
         A job that fails before it leaves a record is not known to be that build or leg, and one
         that fails earlier in the run keeps the later jobs from starting.
         """
-        names = words.some(
+        if names := self._unexplained(place.cell, place.family):
+            return f"Look first at what did not succeed: {names}. If that is not why: {advice}"
+        return advice
+
+    def _name_unexplained(self, cell: Cell, family: str | None) -> str:
+        """Name the failed jobs of a cell and family that are not known to be a build or leg."""
+        return words.some(
             f"'{history.job.name}'"
-            for history, family in self.of_cell[place.cell].items()
+            for history, own in self.of_cell[cell].items()
+            if None in (own, family) or own == family
             if has_failed(self.roster, history) and not self.roster.ties.get(history)
-            if None in (family, place.family) or family == place.family
         )
-        return f"Look first at what did not succeed: {names}." if names else None
 
     def wait(self, cell: Cell) -> Reason:
         """Return the reason why a cell with no blocker is still pending."""

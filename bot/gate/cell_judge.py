@@ -160,15 +160,18 @@ class CellJudge:
         return BuildResult(family=family, outcome=outcome, manifest=manifest, **fields), reasons
 
     def _no_build(self, place: BuildOrLeg, subject: str) -> Reason:
-        code, cause = Code.MANIFEST_MISSING, self.blocking.likely_cause(place)
-        message = f"{subject} left no manifest. {cause or how_to_record(place)}"
+        advice = self.blocking.after_failed_jobs(place, how_to_record(place))
+        code, message = Code.MANIFEST_MISSING, f"{subject} left no manifest. {advice}"
         records = (record for claim in self.claims.values() for record in claim.evidence)
         failures = (test for record in records for test in record.failures)
         if failed := words.some(test.name for test in failures):  # As within cibuildwheel.
             message = f"{subject} left no manifest, and these tests failed: {failed}. Fix them."
         elif self.terms.workflow.build_job:
-            code, advice = Code.BUILD_MISSING, cause or "Check build_job in the policy."
-            message = f"{subject} has no job {in_run(self.facts)}. {advice}"
+            advice = self.blocking.after_failed_jobs(place, "Check build_job in the policy.")
+            code, message = (
+                Code.BUILD_MISSING,
+                f"{subject} has no job {in_run(self.facts)}. {advice}",
+            )
         return Reason(code=code, message=message, family=place.family)
 
     def _manifest(self, place: BuildOrLeg) -> Manifest | Reason | None:

@@ -130,13 +130,13 @@ class TargetJudge:
             return waiting(Code.TEST_PENDING, f"The test of {family} has not ended.", family)
         if self.needs_records and self.facts.awaits_artifacts:
             return waiting(Code.UNSETTLED, f"The evidence of {family} may yet appear.", family)
-        cause = self.blocking.likely_cause(place)
         if not workflow.test_job:
-            advice = cause or how_to_record(place)
+            advice = self.blocking.after_failed_jobs(place, how_to_record(place))
             message = f"No job that counts left evidence of {family}. {advice}"
             return blocked("missing", Code.EVIDENCE_MISSING, message, family)
         keys = "test_job and test_matrix" if workflow.test_matrix else "test_job"
-        advice = cause or f"Check {keys} in the policy against the run's job names."
+        check = f"Check {keys} in the policy against the run's job names."
+        advice = self.blocking.after_failed_jobs(place, check)
         message = f"{family} has no test job {in_run(self.facts)}. {advice}"
         return blocked("missing", Code.TEST_MISSING, message, family)
 

@@ -118,7 +118,7 @@ def test_a_python_that_the_job_did_not_build_blocks():
 @pytest.mark.parametrize("policy", [PLAIN, POLICY], ids=["no job names", "job names"])
 @pytest.mark.parametrize("is_built", [False, True])
 @pytest.mark.parametrize("end", ["failure", "success"])
-def test_a_missing_build_or_test_blames_the_set_up_only_if_no_job_failed(policy, is_built, end):
+def test_a_missing_build_or_test_names_a_failed_job_before_the_set_up(policy, is_built, end):
     built = [build()] if is_built else []
     families = (ONLY_FAMILY,) if policy == PLAIN else ("gfx94X", "gfx1151", "gfx906")
     artifacts = [manifest(families=families, **of_job(each)) for each in built]
@@ -129,8 +129,25 @@ def test_a_missing_build_or_test_blames_the_set_up_only_if_no_job_failed(policy,
     [cell] = (each for each in result.cells if each.python == "3.12")
     first = next(reason for reason in cell.reasons if reason.code.endswith("_missing"))
     assert first.code.startswith(("evidence", "test")) == is_built
-    assert first.message.endswith("did not succeed: 'Prepare'.") == (end == "failure")
-    assert ("upload@" in first.message or "the policy" in first.message) == (end == "success")
+    cause, _, advice = first.message.rpartition("did not succeed: 'Prepare'.")
+    assert bool(cause) == (end == "failure")
+    assert "upload@" in advice or "in the policy" in advice
+
+
+@pytest.mark.parametrize(
+    ("policy", "failed"),
+    [(POLICY, job("Set up gfx1151", "failure")), (SHARDS, None)],
+    ids=["of another family", "of another leg"],
+)
+def test_a_missing_test_is_not_blamed_on_another_test(policy, failed):
+    ends = {("gfx94X", leg(shard=1)): None, ("gfx94X", leg(shard=2)): "failure"}
+    jobs = [build(), failed] if failed else all_legs(SHARDS, ends)
+
+    [cell] = judge(terms(policy), facts(jobs)).cells
+
+    said = [r.message for r in cell.reasons if (r.code, r.family) == ("test_missing", "gfx94X")]
+    assert said
+    assert "did not succeed" not in " ".join(said)
 
 
 @pytest.mark.parametrize("name", ["wheels py{}", "x" * 97 + "...", "wheels"])
