@@ -1,8 +1,8 @@
 """Yanking and unyanking releases. The store is the source of truth, and the database a copy."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from bot import words
@@ -10,7 +10,7 @@ from bot.builds import policies
 from bot.builds.recovery.renames import is_own
 from bot.errors import BadInput, Refused, Unavailable, WheelgateError
 from bot.index import catalog, yanks
-from bot.index.decisions import add_decisions, sharing_records, write_stops
+from bot.index.decisions import add_decisions, write_stops
 from bot.index.fence import Fence, Stale
 from bot.index.ledger import Publication, back_up_if_unreadable
 from bot.index.pages import tries
@@ -25,6 +25,7 @@ from bot.releases.model import (
     ChannelStore,
     Decision,
     Promotion,
+    channels_of,
     present_names,
     with_downstream,
 )
@@ -45,6 +46,7 @@ MAY_HAVE_BEGUN = (
     "The hold does not stop a promotion that the server has begun, and without the database "
     "this command cannot name one. Look at the dashboard."
 )
+ALSO_HELD = "Channel {} is on hold too, since a rename leaves open which channel made the release."
 PINS_BREAK = (
     "With pages = false a yank takes files out of the store, so a release that pins one of them "
     "no longer installs. wheelgate audit names any such release."
@@ -60,6 +62,14 @@ class YankResult:
     """Messages for the user: which files were not yanked and why, and what is left to do."""
     marked: bool
     """False if some files could not be moved, so another tool's pages may still offer them."""
+    held: Sequence[str] = ()
+    """The channels that a yank put on hold. After a rename, it holds each that may be the one."""
+
+    def holding(self, channels: Iterable[str]) -> "YankResult":
+        """Add the held channels, with a note for each that the receipts do not name."""
+        held, named = sorted({*channels}), {receipt.channel for receipt in self.receipts}
+        notes = [ALSO_HELD.format(name) for name in held if name not in named]
+        return replace(self, held=held, notes=self.notes + notes)
 
     @property
     def outcome(self) -> str:
@@ -86,7 +96,11 @@ def yank_in_store(
     others = [where for where in destinations if where != destination]
     if yanked:
         notes, why = _spared_notes(destination, found), _hold(receipts, decision)
-        places = {ChannelStore(r.repository, r.channel, destination) for r in receipts}
+        places = {
+            ChannelStore(r.repository, name, destination)
+            for r in receipts
+            for name in (_in_store(policy, r.channel, destination) if policy else [r.channel])
+        }
         try:
             # A yank's reason is public.
             add_decisions(destination, [record_of(at, "hold", why) for at in places], cipher=None)
@@ -99,19 +113,25 @@ def yank_in_store(
         receipts, notes = _restorable(receipts, faults, names)
         refuse_if_yanked_upstream(others, receipts)
     receipts = _as_named_today(policy, destination, receipts) if policy else receipts
-    return _write(destination, others, receipts, decision, yanked, notes)
+    done = _write(destination, others, receipts, decision, yanked, notes)
+    return done.holding(at.channel for at in places) if yanked else done
 
 
-def hold_for_fetch(policy: Policy, yanked: Sequence[Receipt]) -> list[str]:
+def _in_store(policy: Policy, channel: str, where: Destination) -> list[str]:
+    """Return the names that a channel may have today, among the channels of one store."""
+    names = channels_of(policy, where.store)
+    return [channel] if channel in names else names
+
+
+def hold_for_fetch(policy: Policy, done: YankResult) -> list[str]:
     """Write a yank's hold where `wheelgate fetch` reads it, in its channel and those downstream.
 
     Returns warnings about what the yank and the hold do not stop.
     """
-    warnings = [MAY_HAVE_BEGUN, *rewritten_notes(policy, yanked)]
-    for repository, channel in sorted({(r.repository.lower(), r.channel) for r in yanked}):
-        # A hold under a former name stops every channel that shares the log.
-        held = [channel, *sorted(sharing_records(policy, channel))]
-        for name in dict.fromkeys(name for own in held for name in with_downstream(policy, own)):
+    warnings = [MAY_HAVE_BEGUN, *rewritten_notes(policy, done.receipts, done.held)]
+    stopped = dict.fromkeys(name for own in done.held for name in with_downstream(policy, own))
+    for repository in sorted({receipt.repository.lower() for receipt in done.receipts}):
+        for name in stopped:
             try:
                 write_stops(policy, name, [repository])
             except WheelgateError as error:
@@ -182,7 +202,8 @@ async def set_yanked(
             done.notes.extend(await _discard_advice(context, *run, known_good=bool(known_good)))
     await context.wake(*wakes)
     if yanked:
-        done.notes.extend(await context.blocking(rewritten_notes, policy, done.receipts))
+        done = done.holding(channels)
+        done.notes.extend(await context.blocking(rewritten_notes, policy, done.receipts, done.held))
     return done
 
 

@@ -137,7 +137,7 @@ async def _set_yanked(
         done = yanks.yank_in_store(stores, receipt, decision, yanked=on, policy=policy)
         if not on:
             return done
-        notes = done.notes + yanks.hold_for_fetch(policy, done.receipts)
+        notes = done.notes + yanks.hold_for_fetch(policy, done)
         return replace(done, notes=notes + _refresh_known_good(sites_of(policy)))
     async with server_context(name) as (context, served):
         decision = decision_of(actor, reason, context.now())

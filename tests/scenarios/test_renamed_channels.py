@@ -1,5 +1,7 @@
 """A release belongs to its store, whatever its channel is called."""
 
+import re
+
 import pytest
 
 from bot.errors import BadInput, Refused
@@ -15,6 +17,8 @@ from tests.support.recovery import ONE_STORE, REPOSITORY, hold, restart, shown, 
 
 SOAKING = adding("channels.stable", "soak_hours = 1", STABLE) + PUBLISH
 FANOUT = POLICY[POLICY.index("[channels.fanout]") :]
+REUSED = changed("channels.fanout", "channels.nightly", FANOUT)
+SHARING = changed("/fanout/", "/nightly/", FANOUT)
 databases = pytest.mark.parametrize("database", ["kept", "lost"])
 
 
@@ -231,19 +235,24 @@ async def test_a_yank_with_no_server_holds_a_renamed_channel_and_those_after_it(
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("old", "new"),
+    ("before", "after", "held"),
     [
-        ("channels.fanout", "channels.nightly"),
-        ("/fanout/", "/nightly/"),
-        (FANOUT, '[channels.nightly]\nworkflows = ["linux"]\npython = ["3.12"]\nrefs = ["main"]\n'),
+        ("", REUSED, {"dev"}),
+        ("", SHARING, {"dev", "fanout"}),
+        (SHARING, "", {"dev", "fanout"}),
+        ("", changed("/fanout/", "/nightly/{platform}/", REUSED), {"dev"}),
+        ("", re.sub(r"(?m)^(staging|release).*\n", "", REUSED), {"dev"}),
     ],
-    ids=["name reused", "store shared", "name reused with no store"],
+    ids=["name reused", "store shared", "shared, listed first", "folder shared", "no store"],
 )
-async def test_a_yank_with_no_server_tells_a_renamed_channel_from_another(idle_world, old, new):
+async def test_a_yank_with_no_server_tells_a_renamed_channel_from_another(
+    idle_world, before, after, held
+):
     world = await idle_world.start(STABLE)
     first = await nightly(world)
     renamed = STABLE.replace("channels.nightly", "channels.dev").replace('"nightly"', '"dev"')
-    await world.change_policy(renamed := changed(old, new, renamed))
+    renamed = changed("[channels.dev]", f"{before}[channels.dev]", changed(FANOUT, after, renamed))
+    await world.change_policy(renamed)
     await world.skip(301)
     await (await world.new_ref("release/2.15")).finish()
     other = await go_on(world, newer := world.receipts("dev")[-1])
@@ -256,4 +265,4 @@ async def test_a_yank_with_no_server_tells_a_renamed_channel_from_another(idle_w
     for receipt_id, store in stores.items():
         with pytest.raises(Refused, match="is on hold"):
             download(open_reader(store), receipt_id, world.root / receipt_id)
-    assert f"{first.id} is yanked, and channel dev is on hold." in said
+    assert set(re.findall(r"hannel (\w+) is on hold", said)) == held

@@ -59,17 +59,18 @@ def repeat_onward(
     return notes
 
 
-def rewritten_notes(policy: Policy, yanked: Sequence[Receipt]) -> list[str]:
-    """Return notes that name the unyanked releases repackaged from the `yanked` releases.
+def rewritten_notes(
+    policy: Policy, yanked: Sequence[Receipt], channels: Sequence[str]
+) -> list[str]:
+    """Name the unyanked releases that were repackaged from the `yanked` releases of `channels`.
 
     Releases repackaged from their onward copies count too. None is yanked automatically, since a
     release candidate may be yanked just because its final version is out.
     """
     ids, notes = {receipt.id for receipt in yanked}, []
-    channels = {receipt.channel for receipt in yanked}
     for name, channel in policy.channels.items():
         source = channel.rewrites
-        if not source or channels.isdisjoint([source, *policy.upstream(source)]):
+        if not source or {*channels}.isdisjoint([source, *policy.upstream(source)]):
             continue
         try:
             store = open_store(channel.destination.home)
