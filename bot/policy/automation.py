@@ -49,7 +49,7 @@ class FollowUp(Table):
     after: Literal["build", "promotion"] = "build"
     """Dispatch after a cell's successful build, even if its tests fail, or after its release."""
     per: Literal["cell", "promotion"] = "cell"
-    """One run per cell, or one after each promotion. `{receipt}` and `from` need the latter."""
+    """One run per cell, or one per promotion, which `{receipt}` and onward channels need."""
     families: tuple[Name, ...] = ()
     """Only for these families. If an input uses `{family}` or `{runner}`, each gets its own run."""
     only_bypassed: StrictBool = False

@@ -41,7 +41,7 @@ def fallback_attempt(case: RetryCase, automatic: Sequence[RunJob]) -> NextAttemp
     This is the fallback when GitHub refuses to re-run a single job, as it may for a job of a called
     workflow.
 
-    If it is unsafe, the run's check shows GitHub's refusal.
+    If it is unsafe, the run's check shows that GitHub refused the single job.
     """
     jobs = _Candidates(case, automatic)
     if not jobs.together:

@@ -38,7 +38,7 @@ def add_shared_arguments(parser: ArgumentParser) -> None:
     add_repeatable(
         parser,
         "--optional-junit GLOB",
-        "JUnit files that may be absent, empty or skipped whole, as of retries.",
+        "JUnit files that may be absent, empty or skipped whole, such as those of retries.",
     )
 
 

@@ -3,8 +3,8 @@
 PyPI refuses a name that is not normalised, or has a local version or a platform such as
 `linux_x86_64`. It refuses metadata that is invalid, or has a requirement by URL, an unknown
 classifier, a bad address or URL, a description that does not render or a licence file that is
-absent. It refuses an archive with an ambiguous ZIP layout, bad entry points, no RECORD or over
-50-fold compression.
+absent. It refuses an archive with an ambiguous ZIP layout, bad entry points or no RECORD, and one
+that unpacks to over 64 MiB and 50 times its size.
 """
 
 import configparser
