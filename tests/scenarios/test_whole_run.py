@@ -9,7 +9,9 @@ from bot.index.audit import audit
 from bot.index.decisions import DECISIONS
 from bot.index.ledger import read_yanks
 from bot.releases import holds
-from bot.releases.onward.queueing import promote_onward
+from bot.releases.model import ChannelStore
+from bot.releases.onward.queueing import promote_onward, reconcile_onward
+from bot.releases.reconcile import promotions
 from bot.releases.yanks import yank_in_store
 from bot.store.urls import open_store
 from tests.support.onward import start_on_bucket, suite_story
@@ -162,6 +164,26 @@ async def test_cells_released_hours_apart_go_on_by_themselves_with_one_suite(
     await run.finish()
     await world.skip(HOUR + 301)
     suite = await suite_story(world)
+    await restart(world, restored=False)
+    await world.skip(HOUR)
+    await suite.finish()
+
+    assert (len(world.receipts("stable")), suites(world)) == (2, [suite.run])
+
+
+@slow
+async def test_nothing_goes_on_while_a_new_database_has_only_some_receipts(idle_world, monkeypatch):
+    world = await idle_world.start(SOAKING)
+    await released_run(world)
+    await world.skip(HOUR + 301)
+    suite, record = await suite_story(world), promotions._record
+    stable = ChannelStore(REPOSITORY, "stable", world.policy.channels["stable"].destination)
+
+    async def record_then_sweep(context, *arguments):
+        await record(context, *arguments)
+        await reconcile_onward(context, stable)
+
+    monkeypatch.setattr(promotions, "_record", record_then_sweep)
     await restart(world, restored=False)
     await world.skip(HOUR)
     await suite.finish()

@@ -30,6 +30,7 @@ from bot.releases.onward.suite import choose_suites
 from bot.releases.onward.yanks import catch_up
 from bot.releases.publishing import attempt
 from bot.releases.reconcile.decisions import discards_of
+from bot.releases.reconcile.promotions import has_copied
 from bot.releases.renames import onward_ids
 from bot.releases.stops import stopped
 from bot.wheels.receipt import Receipt
@@ -156,7 +157,9 @@ async def reconcile_onward(context: Context, place: ChannelStore) -> None:
     live = await db.promotions.columns("id", store=place.store, state=BEGUN, is_yanked=False)
     if await context.blocking(catch_up, place.destination, before, [row.id for row in live]):
         await context.wake(Wake(ReleaseKey(place.store), reconciling(place.repository, name)))
-    if policy.channels[name].soak_hours is None:
+    # Of a partial copy, an old release would seem the newest, and a run would seem smaller.
+    source = ChannelStore(place.repository, policy.upstream(name)[0], before[0])
+    if policy.channels[name].soak_hours is None or not await has_copied(db, source):
         return
     runs: dict[int, list[Receipt]] = defaultdict(list)
     due = await _not_yet_promoted(db, place.repository, policy, name, context.now(), soaked=True)

@@ -10,6 +10,7 @@ from bot.builds.model import Build, BuildRequest, Carrier, StandIn
 from bot.builds.policies import InForce
 from bot.builds.recovery.renames import is_own
 from bot.builds.start import build_id_of
+from bot.db.database import Database
 from bot.db.notes import Kind
 from bot.index import catalog
 from bot.index.ledger import Publication, list_promotions, read_yanks
@@ -45,6 +46,15 @@ class Copied(Model):
 COPIED = Kind("receipts-copied", Copied)
 
 
+async def has_copied(db: Database, place: ChannelStore) -> bool:
+    """Whether the database has had all of a channel's receipts. A new one gets them one by one."""
+    return await db.notes.get(COPIED, place.repository, _key(place)) is not None
+
+
+def _key(place: ChannelStore) -> str:
+    return f"{place.channel} {place.store}"
+
+
 async def reconcile_promotions(
     context: Context, place: ChannelStore, subscribers: Sequence[Subscriber], *, full: bool
 ) -> None:
@@ -53,7 +63,7 @@ async def reconcile_promotions(
     All receipts are listed only if `full` is set, or if the database is behind the store.
     """
     db, store = context.db, open_store(place.destination.home)
-    yanks, key = await context.blocking(read_yanks, store), f"{place.channel} {place.store}"
+    yanks, key = await context.blocking(read_yanks, store), _key(place)
     copied = await db.notes.get(COPIED, place.repository, key)
     place = replace(place, others=place.others.union(copied.others if copied else ()))
     if full or copied != Copied(others=place.others) or await _lacks_latest(context, place):
