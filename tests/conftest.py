@@ -1,3 +1,14 @@
+"""Fixtures and options for all tests.
+
+Mark a test `slow` if it starts a browser, the demo or a server process, or plays a long story.
+`tests/support/tiers.py` marks other slow ones.
+
+The tests take shortcuts, which `speed.py`, `fork_server.py` and `plain_queue.py` in `tests/support`
+explain. To rule one out, use `--no-fork-server`, `TMPDIR`, the mark `dbos`, `open_rig` for all
+cores, or `world.rig.start()` for an unmigrated database. With `WHEELGATE_EVERY_WRITE`, recovery
+tests break every write of a promotion.
+"""
+
 import logging
 import os
 import signal

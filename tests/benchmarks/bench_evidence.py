@@ -2,7 +2,7 @@
 
     python -m tests.benchmarks.bench_evidence [WHEEL]...
 
-With no wheel, it downloads torch 2.13.0.
+With no wheel, it downloads torch 2.13.0. Each time is the best of five processes.
 """
 
 import hashlib

@@ -1,5 +1,7 @@
 """From the end of a run, whose every leg left evidence, to the updated check, and to its release.
 
+A real server releases 64 small wheels. Each time is the median of seven.
+
 python -m tests.benchmarks latency
 """
 

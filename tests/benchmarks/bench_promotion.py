@@ -7,7 +7,7 @@ The cases are empty, proxy, large, older and blocked. Both tools move one cell o
 bucket to another. wheelgate's time covers its checks, sidecars, pages and receipt, in a process
 that is already running, as the server is. What it checks and copies while the tests still run is
 timed apart, and so is a release with nothing prepared. The time of aws includes its start.
-The large case needs 6 GB of disk.
+The large case needs 6 GB of disk. With small files, the limit is botocore's CPU for each call.
 """
 
 import argparse

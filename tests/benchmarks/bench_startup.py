@@ -1,4 +1,4 @@
-"""How long the commands take that people run by hand, from start to exit.
+"""How long the commands take that people run by hand, from start to exit: the median of nine.
 
 python -m tests.benchmarks startup
 """

@@ -3,6 +3,7 @@
 python -m tests.benchmarks year
 
 A year is 3,650 links on each of 32 pages, and 3,650 receipts. The CPU is that of a real server.
+The old wheels are not in the store.
 """
 
 import asyncio
