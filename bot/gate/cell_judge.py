@@ -168,10 +168,8 @@ class CellJudge:
             message = f"{subject} left no manifest, and these tests failed: {failed}. Fix them."
         elif self.terms.workflow.build_job:
             advice = self.blocking.after_failed_jobs(place, "Check build_job in the policy.")
-            code, message = (
-                Code.BUILD_MISSING,
-                f"{subject} has no job {in_run(self.facts)}. {advice}",
-            )
+            code = Code.BUILD_MISSING
+            message = f"{subject} has no job {in_run(self.facts)}. {advice}"
         return Reason(code=code, message=message, family=place.family)
 
     def _manifest(self, place: BuildOrLeg) -> Manifest | Reason | None:

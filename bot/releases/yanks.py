@@ -25,7 +25,6 @@ from bot.releases.model import (
     ChannelStore,
     Decision,
     Promotion,
-    channels_of,
     present_names,
     with_downstream,
 )
@@ -118,9 +117,10 @@ def yank_in_store(
 
 
 def _in_store(policy: Policy, channel: str, where: Destination) -> list[str]:
-    """Return the names that a channel may have today, among the channels of one store."""
-    names = channels_of(policy, where.store)
-    return [channel] if channel in names else names
+    """Return the names that a channel may have today, if they keep their holds in this store."""
+    homes = {name: c.destination.home for name, c in policy.channels.items() if c.release}
+    names = present_names(policy, channel, where.store)
+    return [name for name in names if homes.get(name) == where.home]
 
 
 def hold_for_fetch(policy: Policy, done: YankResult) -> list[str]:

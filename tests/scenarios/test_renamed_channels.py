@@ -240,7 +240,7 @@ async def test_a_yank_with_no_server_holds_a_renamed_channel_and_those_after_it(
         ("", REUSED, {"dev"}),
         ("", SHARING, {"dev", "fanout"}),
         (SHARING, "", {"dev", "fanout"}),
-        ("", changed("/fanout/", "/nightly/{platform}/", REUSED), {"dev"}),
+        ("", changed("/fanout/", "/nightly/{platform}/", REUSED), {"dev", "nightly"}),
         ("", re.sub(r"(?m)^(staging|release).*\n", "", REUSED), {"dev"}),
     ],
     ids=["name reused", "store shared", "shared, listed first", "folder shared", "no store"],
