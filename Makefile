@@ -29,6 +29,7 @@ bench: .venv/has-test .tools/awscli
 
 docs: .venv/has-wheelgate
 	$(BIN)/python -m docs.reference.make
+	$(BIN)/wheelgate schema > config/policy.schema.json
 
 .tools/awscli:
 	$(PYTHON) -m venv $@

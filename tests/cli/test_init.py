@@ -374,7 +374,7 @@ def test_no_server_names_an_option_that_it_would_ignore(wheelgate, tmp_path, opt
 def test_the_committed_schema_is_current(wheelgate):
     committed = (ROOT / "config" / "policy.schema.json").read_text()
     is_current = wheelgate("schema").out == committed
-    assert is_current, "Run: wheelgate schema > config/policy.schema.json"
+    assert is_current, "Run: make docs"
 
 
 def test_the_schema_takes_good_policies_and_marks_a_misspelt_key(wheelgate):
