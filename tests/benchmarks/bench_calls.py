@@ -1,6 +1,6 @@
 """GitHub calls for runs of 260 jobs, whose 780 events are spread over ten simulated hours.
 
-Each job leaves a record, which takes a call to download.
+Each job leaves a record, which takes a call to download. The case of 25 runs takes 25 minutes.
 
 python -m tests.benchmarks calls
 """
