@@ -10,7 +10,7 @@ from bot.builds import policies
 from bot.builds.recovery.renames import is_own
 from bot.errors import BadInput, Refused, Unavailable, WheelgateError
 from bot.index import catalog, yanks
-from bot.index.decisions import add_decisions, write_stops
+from bot.index.decisions import add_decisions, sharing_records, write_stops
 from bot.index.fence import Fence, Stale
 from bot.index.ledger import Publication, back_up_if_unreadable
 from bot.index.pages import tries
@@ -118,9 +118,8 @@ def yank_in_store(
 
 def _in_store(policy: Policy, channel: str, where: Destination) -> list[str]:
     """Return the names that a channel may have today, if they keep their holds in this store."""
-    homes = {name: c.destination.home for name, c in policy.channels.items() if c.release}
-    names = present_names(policy, channel, where.store)
-    return [name for name in names if homes.get(name) == where.home]
+    own, *others = present_names(policy, channel, where.store)
+    return [own, *sorted(sharing_records(policy, own).intersection(others))]
 
 
 def hold_for_fetch(policy: Policy, done: YankResult) -> list[str]:

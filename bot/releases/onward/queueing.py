@@ -157,7 +157,8 @@ async def reconcile_onward(context: Context, place: ChannelStore) -> None:
     live = await db.promotions.columns("id", store=place.store, state=BEGUN, is_yanked=False)
     if await context.blocking(catch_up, place.destination, before, [row.id for row in live]):
         await context.wake(Wake(ReleaseKey(place.store), reconciling(place.repository, name)))
-    # Of a partial copy, an old release would seem the newest, and a run would seem smaller.
+    # While a new database has only some receipts, an old release may look like the newest, and
+    # part of a run like the whole.
     source = ChannelStore(place.repository, policy.upstream(name)[0], before[0])
     if policy.channels[name].soak_hours is None or not await has_copied(db, source):
         return

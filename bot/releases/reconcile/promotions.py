@@ -47,7 +47,7 @@ COPIED = Kind("receipts-copied", Copied)
 
 
 async def has_copied(db: Database, place: ChannelStore) -> bool:
-    """Whether the database has had all of a channel's receipts. A new one gets them one by one."""
+    """Whether the first copy of a channel's receipts into this database is complete."""
     return await db.notes.get(COPIED, place.repository, _key(place)) is not None
 
 
